@@ -1,0 +1,1 @@
+"""Core users and Artificial Core Users for ratings tables."""

@@ -1,0 +1,3 @@
+from acu_spark.cli import main
+
+main()

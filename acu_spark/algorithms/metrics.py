@@ -1,0 +1,70 @@
+"""Held-out ratings, and how well a model does on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms import sparse
+
+TOP = 10
+FOLDS = 5
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Users' known `history`, and the `probe` ratings that a model must foresee."""
+
+    history: sp.csr_array
+    probe: sp.csr_array
+
+    @classmethod
+    def of(cls, history: sp.csr_array, probe: sp.csr_array) -> "Trial":
+        """Keep the users who have both."""
+        both = (sparse.row_counts(history) > 0) & (sparse.row_counts(probe) > 0)
+        return cls(history[both], probe[both])
+
+    @classmethod
+    def split(cls, ratings: sp.csr_array, luck: np.ndarray, folds: int = 1) -> "Trial":
+        """Probe a fifth of the ratings, by each one's `luck`. Each further fold repeats the users."""
+        probes = [(luck * FOLDS).astype(int) == fold for fold in range(folds)]
+        return cls.of(
+            sparse.stack([sparse.keep_entries(ratings, ~probe) for probe in probes]),
+            sparse.stack([sparse.keep_entries(ratings, probe) for probe in probes]),
+        )
+
+    def __len__(self) -> int:
+        return self.history.shape[0]
+
+
+def list_quality(lists: np.ndarray, probe: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+    """Each user's recall and nDCG, for a row of items in which -1 is an empty place."""
+    rows, depth = lists.shape
+    wanted = np.sort(sparse.entry_rows(probe) * probe.shape[1] + probe.indices)
+    listed = np.arange(rows)[:, None] * probe.shape[1] + lists
+    hits = (np.append(wanted, -2)[np.searchsorted(wanted, listed)] == listed) & (lists >= 0)
+    discounts, counts = 1 / np.log2(np.arange(depth) + 2), sparse.row_counts(probe)
+    ideal = np.append(0, np.cumsum(discounts))[np.minimum(counts, depth)]
+    return hits.sum(axis=1) / np.maximum(counts, 1), hits @ discounts / np.maximum(ideal, 1)
+
+
+def rating_sums(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarray]:
+    """A total and a count for each metric, which add up across blocks."""
+    miss = predicted - actual
+    return {
+        "rmse": np.array([miss @ miss, len(miss)]),
+        "mae": np.array([abs(miss).sum(), len(miss)]),
+    }
+
+
+def list_sums(lists: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
+    recall, ndcg = list_quality(lists, probe)
+    return {
+        f"recall@{lists.shape[1]}": np.array([recall.sum(), len(recall)]),
+        f"ndcg@{lists.shape[1]}": np.array([ndcg.sum(), len(ndcg)]),
+    }
+
+
+def finish(metric: str, sums: np.ndarray) -> float:
+    mean = float(sums[0] / sums[1])
+    return mean**0.5 if metric == "rmse" else mean

@@ -1,0 +1,102 @@
+"""The `acu-spark` command, which `jobs/*.py` call too."""
+
+import argparse
+import os
+import sys
+import tomllib
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from acu_spark.errors import AcuError
+from acu_spark.settings import COMMANDS, OPTIONS, Settings, flag, options, unknown_option
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise AcuError(f"{message}. See {self.prog} --help.")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="acu-spark", description="Core users and Artificial Core Users for a ratings table."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for command, about in COMMANDS.items():
+        sub = commands.add_parser(
+            command,
+            help=about,
+            description=about,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        sub.add_argument(
+            "--config",
+            metavar="FILE.toml",
+            help="Values for the options below. An option beats the file.",
+        )
+        for name, option in options(command).items():
+            default = getattr(Settings, name)
+            about = option.help.replace("%", "%%") + (
+                "" if default is None or default is False else f" Default: {default}."
+            )
+            form: dict[str, Any] = (
+                {"metavar": option.value}
+                if option.value
+                else {"action": argparse.BooleanOptionalAction}
+            )
+            sub.add_argument(flag(name), help=about, **form)
+    return parser
+
+
+def _configured(path: str, command: str) -> dict[str, Any]:
+    """Top-level keys serve each command that has them. A [command] table serves that one."""
+    from acu_spark.storage import files
+
+    try:
+        content = tomllib.loads(files.read_bytes(files.absolute(path)).decode("utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise AcuError(f"--config {path} cannot be read: {error}") from None
+    shared = {key.replace("-", "_"): value for key, value in content.items() if key not in COMMANDS}
+    if unknown := shared.keys() - OPTIONS.keys():
+        raise AcuError(f"In {path}: {unknown_option(min(unknown), command)}")
+    own = {key.replace("-", "_"): value for key, value in content.get(command, {}).items()}
+    return {name: value for name, value in shared.items() if name in options(command)} | own
+
+
+def parse(argv: Sequence[str]) -> tuple[str, Settings]:
+    given = vars(_parser().parse_args(argv))
+    command, config = given.pop("command"), given.pop("config", None)
+    return command, Settings.of(command, (_configured(config, command) if config else {}) | given)
+
+
+def _run(command: str, settings: Settings) -> str:
+    from acu_spark.commands.sample import with_sample
+    from acu_spark.spark.launch import check_paths, run_on
+
+    settings = with_sample(settings) if command == "condense" and not settings.ratings else settings
+    sources = check_paths(command, settings, {})
+    try:
+        from acu_spark.spark.session import plain_errors, spark_session
+    except ModuleNotFoundError as error:
+        raise AcuError(
+            f'{error.name} is not installed. In the project\'s folder, run: pip install ".[spark]"'
+        ) from None
+    with plain_errors(), spark_session(command) as spark:
+        return run_on(spark, command, settings, sources).summary
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    """Returns on success, since Databricks fails a task on any SystemExit."""
+    try:
+        print(_run(*parse(sys.argv[1:] if argv is None else argv)))
+    except (AcuError, OSError) as error:
+        if os.environ.get("ACU_SPARK_LOG"):
+            raise
+        sys.exit(f"acu-spark: {error}")
+    except KeyboardInterrupt:
+        sys.exit("acu-spark: stopped. The output is as it was.")
+
+
+def job(command: str) -> None:
+    """Run one command with the script's arguments."""
+    main([command, *sys.argv[1:]])

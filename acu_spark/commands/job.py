@@ -1,0 +1,108 @@
+"""What a command has to work with, and what it records."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from typing import Any, Protocol
+
+import pyarrow as pa
+
+from acu_spark.settings import Settings
+from acu_spark.stages.cluster import Cluster
+from acu_spark.stages.dataset import Dataset, pack
+from acu_spark.stages.snapshot import Snapshot, Source, take_snapshot
+from acu_spark.storage.runs import Run
+
+
+class Inputs(Protocol):
+    """The tables that options name, by the option's name."""
+
+    def has(self, name: str) -> bool: ...
+
+    def ratings(self, name: str, feedback: str) -> Source:
+        """`feedback` is a choice of the option of that name, or "pairs" for ids alone."""
+
+    def items(self, name: str) -> pa.Table | None:
+        """`item_id, title, genres`, or None if there is no such input."""
+
+
+@dataclass
+class Job:
+    settings: Settings
+    cluster: Cluster
+    run: Run
+    inputs: Inputs
+    facts: dict[str, Any] = field(default_factory=dict)  # for the manifest
+    seconds: dict[str, float] = field(default_factory=dict)
+    summary: list[str] = field(default_factory=list)
+
+    def say(self, text: str, end: str = "\n") -> None:
+        print(text, end=end, file=sys.stderr, flush=True)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        """Show and record how long a stage takes."""
+        self.say(f"{name} ".ljust(34, "."), end="")
+        start = time.perf_counter()
+        try:
+            yield
+        except BaseException:
+            self.say(" stopped")
+            raise
+        self.seconds[name] = round(time.perf_counter() - start, 2)
+        self.say(f" {self.seconds[name]:5.1f} s")
+
+    def snapshot(self, name: str, feedback: str) -> Snapshot:
+        """Read an input once. The first one read is the run's input in the manifest."""
+        rejects = (
+            f"{self.run.folder}/bad_rows"
+            if self.settings.bad_rows == "table" and name == "ratings"
+            else None
+        )
+        source = self.inputs.ratings(name, feedback)
+        snapshot = take_snapshot(self.cluster, source, f"snapshot/{name}", rejects)
+        self.facts.setdefault(
+            "input",
+            {
+                "fingerprint": snapshot.fingerprint,
+                "rows": snapshot.rows,
+                "bad_rows": snapshot.rejected,
+            },
+        )
+        self.summary += source.notes
+        if snapshot.rejected:
+            self.summary.append(f"Set aside {snapshot.rejected:,} bad rows in the table bad_rows.")
+        return snapshot
+
+    def dataset(self) -> tuple[Dataset, Snapshot]:
+        with self.stage("Reading ratings"):
+            snapshot = self.snapshot("ratings", self.settings.feedback)
+            data = pack(self.cluster, snapshot, self.settings.block_ratings)
+            self.cluster.scratch.drop("snapshot")
+        self.facts["input"] |= {
+            "users": data.users,
+            "items": data.items,
+            "ratings": data.ratings,
+            "repeats": data.repeats,
+        }
+        self.facts["rating_scale"] = asdict(data.scale) if data.rated else None
+        kind = (
+            f"ratings from {data.scale.low:g} to {data.scale.high:g}"
+            if data.rated
+            else "implicit interactions"
+        )
+        self.summary.append(
+            f"Input: {data.users:,} users, {data.items:,} items, {data.ratings:,} {kind}."
+        )
+        if data.repeats:
+            rule = (
+                "the latest rating stands"
+                if snapshot.timed
+                else "with no times, the highest rating stands"
+            )
+            self.summary.append(
+                f"{data.repeats:,} rows repeat a user and item; {rule if data.rated else 'each pair counts once'}."
+            )
+        return data, snapshot

@@ -1,0 +1,144 @@
+"""The device primitives on a CPU."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.device import cpu_nearest, keys
+from acu_spark.device.cpu_nearest import Rows, replace_least
+from acu_spark.device.jit import frozen, frozen_rows, kernel
+from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
+from acu_spark.device.tile import Side
+
+
+@kernel
+def _multiply(rows: Rows, dense: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
+    """Take 64 columns of `dense` at a time, so that a row's sum stays in registers."""
+    starts, columns, values = rows
+    sums = np.empty(LANES, np.float32)
+    for first in range(0, dense.shape[1], LANES):
+        width = min(LANES, dense.shape[1] - first)
+        for row in range(len(dense)):
+            _copy(dense[row, first : first + width], panel[row * LANES :])
+        for row in range(len(out)):
+            total = splat(0.0)
+            for at in range(starts[row], starts[row + 1]):
+                total = multiply_add(splat(values[at]), load(panel, columns[at] * LANES), total)
+            store(sums, 0, total)
+            _copy(sums[:width], out[row, first:])
+
+
+@kernel
+def _copy(source: np.ndarray, target: np.ndarray) -> None:
+    for at in range(len(source)):
+        target[at] = source[at]
+
+
+@kernel
+def _subtract_outer(work: np.ndarray, left: np.ndarray, right: np.ndarray, size: int) -> None:
+    """Take `left right'` from packed symmetric matrices, one matrix in each lane."""
+    at = 0
+    for row in range(size):
+        factor = multiply_add(load(left, row * LANES), splat(-1.0), splat(0.0))
+        for other in range(row + 1):
+            store(work, at, multiply_add(factor, load(right, other * LANES), load(work, at)))
+            at += LANES
+
+
+@kernel
+def _sweep(work: np.ndarray, column: np.ndarray, scaled: np.ndarray, size: int) -> None:
+    """Turn [[P, b], [b', c]] into [[-inv(P), inv(P) b], [.., ..]], one matrix in each lane."""
+    inverse = np.empty(LANES, np.float32)
+    for pivot in range(size):
+        for row in range(size + 1):
+            at = (max(row, pivot) * (max(row, pivot) + 1) // 2 + min(row, pivot)) * LANES
+            store(column, row * LANES, load(work, at))
+            store(work, at, splat(0.0))
+        store(inverse, 0, load(column, pivot * LANES))
+        store(column, pivot * LANES, splat(-1.0))
+        for lane in range(LANES):
+            inverse[lane] = np.float32(1) / inverse[lane]
+        for at in range(0, (size + 1) * LANES, LANES):
+            store(scaled, at, multiply_add(load(column, at), load(inverse, 0), splat(0.0)))
+        _subtract_outer(work, column, scaled, size + 1)
+
+
+@kernel
+def _posterior(
+    precision: np.ndarray, linear: np.ndarray, work: np.ndarray, mean: np.ndarray, out: np.ndarray
+) -> None:
+    size, cells = linear.shape[1], precision.shape[1]
+    grid, solved = work.reshape(-1, LANES), work[cells * LANES :]
+    column, scaled = np.empty_like(solved), np.empty_like(solved)
+    for first in range(0, len(linear), LANES):
+        count = min(LANES, len(linear) - first)
+        for lane in range(LANES):
+            row = first + min(lane, count - 1)
+            for at in range(cells):
+                grid[at, lane] = precision[row, at]
+            for at in range(size):
+                grid[cells + at, lane] = linear[row, at]
+        _sweep(work, column, scaled, size)
+        _subtract_outer(work, solved, solved, size)
+        for lane in range(count):
+            for at in range(cells):
+                out[first + lane, at] = -grid[at, lane]
+            for at in range(size):
+                mean[first + lane, at] = grid[cells + at, lane]
+
+
+@kernel
+def _top(scores: np.ndarray, heaps: np.ndarray) -> None:
+    """Fill `heaps` with each row's best keys, passing over 64 scores at once if none can enter."""
+    width = scores.shape[1]
+    for row in range(len(scores)):
+        line, bar = scores[row], np.float32(-np.inf)
+        for first in range(0, width, LANES):
+            if first + LANES <= width and not reaching(load(line, first), splat(1.0), splat(bar)):
+                continue
+            for at in range(first, min(first + LANES, width)):
+                if line[at] >= bar:
+                    bits = np.int64(np.float32(line[at] + np.float32(0)).view(np.int32))
+                    key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (keys.LOW - at)
+                    if key > heaps[row, 0]:
+                        replace_least(heaps, row, key)
+                        if at + 1 >= heaps.shape[1]:
+                            bar = line[keys.LOW - (heaps[row, 0] & keys.LOW)]
+
+
+class Cpu:
+    """NumPy arrays and Numba kernels. `Device` describes the methods."""
+
+    name = "cpu"
+    xp: Any = np
+    cells = 1 << 22
+
+    def put(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def get(self, array: np.ndarray) -> np.ndarray:
+        return array
+
+    def product(self, sparse: sp.csr_array, dense: np.ndarray) -> np.ndarray:
+        if sparse.nnz < sparse.shape[1]:  # A few short rows: leave the rest of `dense` unread.
+            used, columns = np.unique(sparse.indices, return_inverse=True)
+            shape = sparse.shape[0], len(used)
+            sparse, dense = sp.csr_array((sparse.data, columns, sparse.indptr), shape), dense[used]
+        out = np.empty((sparse.shape[0], dense.shape[1]), np.float32)
+        _multiply(frozen_rows(sparse), frozen(dense, np.float32), new_panel(len(dense)), out)
+        return out
+
+    def posterior(self, precision: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        mean, moments = np.empty(linear.shape, np.float32), np.empty(precision.shape, np.float32)
+        work = new_panel(precision.shape[1] + linear.shape[1] + 1)
+        _posterior(frozen(precision, np.float32), frozen(linear, np.float32), work, mean, moments)
+        return mean, moments
+
+    def top(self, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+        heaps = np.full((len(scores), min(k, scores.shape[1])), np.iinfo(np.int64).min)
+        _top(frozen(scores, np.float32), heaps)
+        return keys.unpack(np.sort(heaps, axis=1)[:, ::-1])
+
+    def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:
+        return cpu_nearest.nearest(sides, k)

@@ -1,0 +1,105 @@
+"""The device primitives on a GPU, through CuPy's cuSPARSE, cuBLAS and selection routines."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.device import keys
+from acu_spark.device.tile import Side
+
+BYTES_A_CELL = 128  # a score with its keys and sort buffers, and as much again to spare
+
+
+class Gpu:
+    """CuPy arrays on one card. `Device` describes the methods.
+
+    Work arrays hold at most `cells` numbers, a share of the memory that was free at the start.
+    """
+
+    name = "gpu"
+
+    def __init__(self, number: int) -> None:
+        import cupy
+        import cupyx
+        import cupyx.scipy.sparse
+
+        cupy.cuda.Device(number).use()
+        cupy.get_default_memory_pool().free_all_blocks()
+        self.xp: Any = cupy
+        self._cupyx = cupyx
+        self.cells = min(cupy.cuda.runtime.memGetInfo()[0] // BYTES_A_CELL, 1 << 27)
+
+    def put(self, array: np.ndarray) -> Any:
+        return self.xp.asarray(array)
+
+    def get(self, array: Any) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def _sparse(self, matrix: sp.csr_array) -> Any:
+        parts = (
+            matrix.data.astype(np.float32),
+            matrix.indices.astype(np.int32),
+            matrix.indptr.astype(np.int32),
+        )
+        return self._cupyx.scipy.sparse.csr_matrix(tuple(map(self.put, parts)), shape=matrix.shape)
+
+    def _steps(self, rows: int, width: int) -> list[slice]:
+        step = max(1, self.cells // max(width, 1))
+        return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
+
+    def product(self, sparse: sp.csr_array, dense: Any) -> Any:
+        if not sparse.nnz or not dense.size:
+            return self.xp.zeros((sparse.shape[0], dense.shape[1]), np.float32)
+        return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
+
+    def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
+        xp, size = self.xp, linear.shape[1]
+        row, column = map(self.put, np.tril_indices(size))
+        mean, moments = xp.empty(linear.shape, np.float32), xp.empty(precision.shape, np.float32)
+        for part in self._steps(len(linear), size * size):
+            square = xp.empty((part.stop - part.start, size, size), np.float64)
+            square[:, row, column] = precision[part]
+            square[:, column, row] = precision[part]
+            with self._cupyx.errstate(linalg="raise"):
+                covariance = xp.linalg.inv(square)
+            solved = (covariance * linear[part][:, None, :]).sum(axis=2)
+            mean[part] = solved
+            moments[part] = covariance[:, row, column] + solved[:, row] * solved[:, column]
+        return mean, moments
+
+    def _best(self, packed: Any, k: int) -> Any:
+        """The `k` greatest keys of each row, greatest first."""
+        flipped = ~packed  # CuPy selects the least quickly, and sorts whole rows for the greatest.
+        if k < packed.shape[1]:
+            chosen = self.xp.argpartition(flipped, k - 1, axis=1)[:, :k]
+            flipped = self.xp.take_along_axis(flipped, chosen, axis=1)
+        return ~self.xp.sort(flipped, axis=1)
+
+    def top(self, scores: Any, k: int) -> tuple[Any, Any]:
+        xp, (rows, width) = self.xp, scores.shape
+        best = xp.empty((rows, min(k, width)), np.int64)
+        for part in self._steps(rows, width):
+            values = xp.ascontiguousarray(scores[part], np.float32)
+            best[part] = self._best(keys.pack(values, xp.arange(width)), k)
+        return keys.unpack(best)
+
+    def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:
+        return [self._nearest(*pair, k) for pair in zip(sides, reversed(sides), strict=True)]
+
+    def _nearest(self, ours: Side, theirs: Side, k: int) -> np.ndarray:
+        """Make a few of our rows dense at a time, and multiply them by all of theirs."""
+        xp, found = self.xp, np.zeros((len(ours), k), np.int64)
+        if not ours.rows.nnz or not theirs.rows.nnz:
+            return found
+        others, norms = self._sparse(theirs.rows), self.put(theirs.norms)
+        index = theirs.first + xp.arange(len(theirs))
+        for part in self._steps(len(ours), max(theirs.rows.shape)):
+            dots = xp.ascontiguousarray((others @ self._sparse(ours.rows[part]).toarray().T).T)
+            cosines = xp.minimum(dots / (self.put(ours.norms[part])[:, None] * norms), 1.0)
+            packed = keys.pack(cosines.astype(np.float32), index)
+            wanted = (dots > 0) & (packed > self.put(ours.floor[part])[:, None])
+            wanted &= index != ours.first + xp.arange(part.start, part.stop)[:, None]
+            best = self.get(self._best(packed * wanted, k))
+            found[part, : best.shape[1]] = best
+        return found

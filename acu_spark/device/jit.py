@@ -1,0 +1,32 @@
+"""How CPU kernels are compiled and called."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+
+def kernel(function: Callable[..., Any]) -> Any:
+    """Compile a serial loop that releases the GIL; Spark supplies the parallelism.
+
+    Multiply-adds may fuse but sums keep their order, so results repeat.
+    """
+    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # Imported from an archive, or with nowhere to write the cache.
+        return numba.njit(**options)(function)
+
+
+def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
+    """A contiguous read-only view. Kernels take inputs in this one form, so each compiles once."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+def frozen_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The row starts, columns and values of a CSR matrix, as kernels take them."""
+    columns = frozen(matrix.indices, np.int32).view(np.uint32)
+    return frozen(matrix.indptr, np.uint64), columns, frozen(matrix.data, np.float32)

@@ -1,0 +1,90 @@
+"""64 floats as one Numba value, which LLVM keeps in vector registers on any CPU."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+LANES = 64
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _Lanes(types.Type):
+    pass
+
+
+_lanes = _Lanes("lanes")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+def new_panel(rows: int) -> np.ndarray:
+    """A flat, zeroed rows x 64 array that starts on a cache line."""
+    padded = np.zeros(rows * LANES + 16, np.float32)
+    return padded[-padded.ctypes.data % 64 // 4 :][: rows * LANES]
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, at: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def splat(_typing: Any, value: Any) -> Any:
+    """`value` in every lane."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), emit
+
+
+@intrinsic
+def load(_typing: Any, array: Any, at: Any) -> Any:
+    """`array[at : at + 64]` of a flat float32 array."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.load(_address(context, builder, array, *args), align=4)
+
+    return _lanes(array, types.int64), emit
+
+
+@intrinsic
+def store(_typing: Any, array: Any, at: Any, value: Any) -> Any:
+    """`array[at : at + 64] = value`."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> None:
+        builder.store(args[2], _address(context, builder, array, args[0], args[1]), align=4)
+
+    return types.void(array, types.int64, _lanes), emit
+
+
+@intrinsic
+def multiply_add(_typing: Any, left: Any, right: Any, total: Any) -> Any:
+    """`left * right + total`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        signature = ir.FunctionType(_VECTOR, [_VECTOR] * 3)
+        name = f"llvm.fmuladd.v{LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
+
+    return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def reaching(_typing: Any, left: Any, right: Any, bar: Any) -> Any:
+    """A bit for each lane in which `left * right >= bar`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        reached = builder.fcmp_ordered(">=", builder.fmul(args[0], args[1]), args[2])
+        return builder.bitcast(reached, ir.IntType(LANES))
+
+    return types.int64(_lanes, _lanes, _lanes), emit

@@ -1,0 +1,1 @@
+"""Find input files and work out their form, before any engine reads them."""

@@ -1,0 +1,146 @@
+"""Which of an input's columns holds what."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from acu_spark.errors import AcuError
+from acu_spark.rows import ITEM, RATING, TIME, USER
+from acu_spark.settings import Settings, flag
+
+TITLE, GENRES = "title", "genres"
+_USERS = "user customer reviewer visitor member account profile client viewer listener reader"
+_ITEMS = "item movie product book song track artist article content video film game anime business recipe"
+
+# For each role, the usual names in lower case without punctuation. An earlier line wins.
+USUAL = {
+    USER: ["userid", " ".join(f"{name}id" for name in _USERS.split()), f"uid {_USERS}"],
+    ITEM: [
+        "itemid",
+        " ".join(f"{name}id" for name in _ITEMS.split()),
+        f"iid isbn asin parentasin sku {_ITEMS}",
+    ],
+    RATING: [
+        "rating",
+        "ratings stars starrating overall bookrating movierating userrating",
+        "score",
+    ],
+    TIME: [
+        "timestamp",
+        "ts datetime eventtime ratedat unixreviewtime",
+        "createdat",
+        "date",
+        "time",
+    ],
+    TITLE: [
+        "title",
+        " ".join(f"{item}{name}" for item in _ITEMS.split() for name in ("title", "name")),
+        "name",
+    ],
+    GENRES: ["genres", "genre", "categories", "category"],
+}
+OPTION = {
+    USER: "user_column",
+    ITEM: "item_column",
+    RATING: "rating_column",
+    TIME: "timestamp_column",
+    TITLE: "title_column",
+}
+ROW_NUMBERS = {"", "index", "indexlevel0", "unnamed0"}  # what pandas and R add when they save
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def chosen_names(settings: Settings) -> dict[str, str]:
+    """The column that an option names for each role."""
+    return {role: name for role, option in OPTION.items() if (name := getattr(settings, option))}
+
+
+def candidates(names: Sequence[str], role: str, chosen: Mapping[str, str]) -> list[int]:
+    """The columns that may hold a role: those named by its option, or else by a usual name."""
+    if role in chosen:
+        for form in (str, plain):
+            if found := [at for at, name in enumerate(names) if form(name) == form(chosen[role])]:
+                return found
+    for line in USUAL[role]:
+        if found := [
+            at
+            for at, name in enumerate(names)
+            if plain(name) in line.split() and name not in chosen.values()
+        ]:
+            return found
+    return []
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:30]) for name in names[:12])
+
+
+def _find(
+    names: Sequence[str], role: str, chosen: Mapping[str, str], label: str, strict: bool
+) -> int | None:
+    """With `strict`, a column that an option names must be there."""
+    found = candidates(names, role, chosen)
+    if strict and role in chosen and not (found and plain(names[found[0]]) == plain(chosen[role])):
+        raise AcuError(
+            f"There is no column {chosen[role]!r} in {label}, which has {_listed(names)}."
+        )
+    if len(found) > 1 and role in OPTION:
+        raise AcuError(
+            f"Several columns of {label} could be the {role}: {_listed([names[at] for at in found])}. Name one with {flag(OPTION[role])}."
+        )
+    return found[0] if found else None
+
+
+def _missing(role: str, names: Sequence[str], label: str) -> AcuError:
+    return AcuError(
+        f"No column of {label} is known as the {role}. It has {_listed(names)}. Name one with {flag(OPTION[role])}."
+    )
+
+
+def rating_columns(
+    names: Sequence[str],
+    numeric: Collection[int],
+    chosen: Mapping[str, str],
+    feedback: str,
+    label: str,
+) -> dict[str, int]:
+    """The position of each role in a table of ratings; of the ids alone, for "pairs"."""
+    roles = {"pairs": (USER, ITEM), "implicit": (USER, ITEM, TIME)}.get(
+        feedback, (USER, ITEM, RATING, TIME)
+    )
+    found = {
+        role: at
+        for role in roles
+        if (at := _find(names, role, chosen, label, feedback != "pairs")) is not None
+    }
+    for role in (USER, ITEM, RATING) if feedback == "explicit" else (USER, ITEM):
+        if role not in found:
+            raise _missing(role, names, label)
+    if len(set(found.values())) < len(found):
+        raise AcuError(f"One column of {label} is named for two roles.")
+    spare = [
+        names[at]
+        for at in numeric
+        if at not in found.values() and plain(names[at]) not in ROW_NUMBERS
+    ]
+    if feedback == "auto" and RATING not in found and spare:
+        raise AcuError(
+            f"No column of {label} is known as the rating, but {_listed(spare)} could be. Name it "
+            "with --rating-column, or pass --feedback implicit if there are no ratings."
+        )
+    return found
+
+
+def item_columns(names: Sequence[str], chosen: Mapping[str, str], label: str) -> dict[str, int]:
+    """The position of each role in a table of items."""
+    found = {
+        role: at
+        for role in (ITEM, TITLE, GENRES)
+        if (at := _find(names, role, chosen, label, role == TITLE)) is not None
+    }
+    plainly = [at for at, name in enumerate(names) if plain(name) == "id" or len(names) == 1]
+    if ITEM not in found and not plainly:
+        raise _missing(ITEM, names, label)
+    return found if ITEM in found else {ITEM: plainly[0], **found}

@@ -1,0 +1,1 @@
+"""The only code that imports pyspark: sessions, readers and task scheduling."""

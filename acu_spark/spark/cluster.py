@@ -1,0 +1,77 @@
+"""Run steps as Spark tasks, through `mapInArrow` alone, so that Spark Connect works too."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+
+from acu_spark.errors import AcuError
+from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
+from acu_spark.storage import scratch as storage
+from acu_spark.storage.scratch import Scratch
+
+Batches = Iterator[pa.RecordBatch]
+
+
+def _device_number() -> int:
+    """The GPU that Spark gave this task, or else one by turns."""
+    from pyspark import TaskContext
+
+    context = TaskContext.get()
+    if context and "gpu" in context.resources():
+        return (
+            0
+            if "CUDA_VISIBLE_DEVICES" in os.environ
+            else int(context.resources()["gpu"].addresses[0])
+        )
+    return context.partitionId() if context else 0
+
+
+def _run(scratch: Scratch, device: str, number: int, step: Step, *args: Any) -> pa.RecordBatch:
+    """A user's mistake comes back as an outcome, so that Spark neither retries it nor adds a trace."""
+    os.environ.setdefault(
+        "CUPY_CACHE_DIR", os.path.join(tempfile.gettempdir(), f"cupy-cache-{os.getuid()}")
+    )
+    try:
+        outcome = Task(scratch, device, _device_number()).run(step, *args)
+    except AcuError as error:
+        outcome = {"mistake": str(error)}
+    return pa.RecordBatch.from_pydict({"number": [number], "outcome": [storage.to_bytes(outcome)]})
+
+
+def _collect(frame: DataFrame, work: Callable[[Batches], Batches]) -> list[Outcome]:
+    rows = frame.mapInArrow(work, "number long, outcome binary").collect()  # type: ignore[arg-type]
+    outcomes = [
+        storage.from_bytes(bytes(row.outcome)) for row in sorted(rows, key=lambda row: row.number)
+    ]
+    for outcome in outcomes:
+        if "mistake" in outcome:
+            raise AcuError(outcome["mistake"])
+    return outcomes
+
+
+class SparkCluster(Cluster):
+    def __init__(self, spark: SparkSession, scratch: Scratch, device: str) -> None:
+        super().__init__(scratch, device)
+        self.spark = spark
+
+    def scan(self, step: Step, source: DataFrame, *args: Any) -> list[Outcome]:
+        scratch = self.scratch
+
+        def work(batches: Batches) -> Batches:
+            yield _run(scratch, "cpu", 0, step, batches, *args)
+
+        return _collect(source, work)
+
+    def _map(self, step: Step, count: int, args: Iterable[Any]) -> list[Outcome]:
+        scratch, device = self.scratch, self.device
+
+        def work(batches: Batches) -> Batches:
+            for batch in batches:
+                for number in batch.column(0).to_pylist():
+                    yield _run(scratch, device, number, step, number, *args)
+
+        return _collect(self.spark.range(count, numPartitions=count), work)

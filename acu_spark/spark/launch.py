@@ -1,0 +1,58 @@
+"""From checked settings to a finished run on Spark: the path that every interface takes."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from acu_spark.commands import Finished, execute
+from acu_spark.errors import AcuError
+from acu_spark.inputs.locate import Located, locate, named_in
+from acu_spark.settings import OPTIONS, REQUIRED, Settings, flag
+from acu_spark.storage import files
+from acu_spark.storage.model import StoredModel
+from acu_spark.storage.runs import Manifest, Run
+
+ITEM_LISTS = ("items", "allow", "deny")
+
+
+def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> dict[str, Any]:
+    """Find every input, and refuse what can be refused before Spark starts."""
+    for name in REQUIRED.get(command, ()):
+        if name not in frames and getattr(settings, name) is None:
+            raise AcuError(f"{command} needs {flag(name)}.")
+    Run.start(settings.output)
+    if settings.model:
+        StoredModel.open(settings.model)
+    if settings.core and "core_users" not in Manifest.open(settings.core).tables:
+        raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
+    given = {
+        name: path
+        for name, option in OPTIONS.items()
+        if option.value == "INPUT" and (path := getattr(settings, name))
+    }
+    if (
+        command in OPTIONS["items"].commands
+        and "ratings" in given
+        and "items" not in given
+        and "items" not in frames
+    ):
+        folder = files.absolute(given["ratings"])
+        if files.is_folder(folder) and named_in(folder, "ratings") and named_in(folder, "items"):
+            given["items"] = folder
+    located: dict[str, Located] = {
+        name: locate(
+            path, flag(name), "items" if name in ITEM_LISTS else "ratings", settings.output
+        )
+        for name, path in given.items()
+    }
+    return {**located, **frames}
+
+
+def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
+    """`sources` come from `check_paths`."""
+    from acu_spark.spark.cluster import SparkCluster
+    from acu_spark.spark.reader import SparkInputs
+
+    return execute(
+        command, settings, SparkInputs(spark, settings, sources), partial(SparkCluster, spark)
+    )

@@ -1,0 +1,55 @@
+"""Spark settings for one machine."""
+
+import os
+import shutil
+from pathlib import Path
+
+from acu_spark.errors import AcuError
+
+GIB = 1 << 30
+QUIET = {
+    "spark.ui.showConsoleProgress": "false",
+    "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}",
+}
+ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
+
+
+def _memory() -> int:
+    """The machine's memory, or a container's share of it."""
+    total, limit = (
+        os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES"),
+        Path("/sys/fs/cgroup/memory.max"),
+    )
+    share = limit.read_text().strip() if limit.exists() else ""
+    return min(total, int(share)) if share.isdecimal() else total
+
+
+def sized() -> dict[str, str]:
+    """A task for each core that has a GiB. The JVM only reads, so most memory is left to Python."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    heap = min(max(_memory() // 8 // GIB, 1), 2 + cores // 2)
+    tasks = max(min(cores, _memory() // GIB - heap - 1), 1)
+    return {
+        "spark.master": f"local[{tasks}]",
+        "spark.driver.memory": f"{heap}g",
+        "spark.sql.shuffle.partitions": str(2 * tasks),
+        "spark.ui.enabled": "false",
+    }
+
+
+def configured_master() -> bool:
+    """Whether a Spark installation's spark-defaults.conf names a master."""
+    folder = os.environ.get("SPARK_CONF_DIR") or os.path.join(
+        os.environ.get("SPARK_HOME", os.devnull), "conf"
+    )
+    defaults = Path(folder, "spark-defaults.conf")
+    return defaults.exists() and any(
+        line.startswith("spark.master") for line in defaults.read_text().splitlines()
+    )
+
+
+def require_java() -> None:
+    if "JAVA_HOME" not in os.environ and not shutil.which("java"):
+        raise AcuError("Spark needs Java 17. Install it, or run ./spark-submit.sh, which does.")

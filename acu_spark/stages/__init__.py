@@ -1,0 +1,1 @@
+"""Distributed stages: tasks over blocks of ratings, run by a `Cluster`."""

@@ -1,0 +1,1 @@
+"""Everything that is kept in files: scratch arrays, tables, runs and models."""
