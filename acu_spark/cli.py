@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from acu_spark.errors import AcuError
-from acu_spark.settings import COMMANDS, OPTIONS, Settings, flag, options, unknown_option
+from acu_spark.settings import OPTIONS, Settings, flag, options, unknown_option
+from acu_spark.settings.commands import COMMANDS
 
 
 class _Parser(argparse.ArgumentParser):

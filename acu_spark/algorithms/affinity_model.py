@@ -11,7 +11,8 @@ from acu_spark.algorithms.rating_model import Scale
 from acu_spark.device import Array, Device
 
 DAMPING = 0.25  # rows and columns are scaled by their counts to the minus this
-LIKING = 0.15  # how much more a rating counts for each deviation above the mean
+RESTORED = 0.85  # the share of the columns' damping that a score undoes
+LIKING = 0.125  # how much more a rating counts for each deviation above the mean
 
 
 def item_weights(counts: np.ndarray) -> np.ndarray:
@@ -67,9 +68,9 @@ class AffinityModel:
 
     @cached_property
     def gains(self) -> np.ndarray:
-        """What turns a reconstruction into a score: no damping, and no item explains itself."""
+        """What turns a reconstruction into a score: little damping, and no item explains itself."""
         own = np.einsum("ij,ij,j->i", self.vectors, self.vectors, self.shrinkage)
-        return 1 / (self.weights * np.maximum(1 - own, np.float32(1e-3)))
+        return 1 / (self.weights**RESTORED * np.maximum(1 - own, np.float32(1e-3)))
 
     def project(self, device: Device, picks: sp.csr_array) -> Array:
         """The (users, rank) coordinates of histories whose values come from `liking`."""

@@ -33,19 +33,28 @@ class Population:
     covariance: np.ndarray
     noise: float
     thinness: float  # near 0 if users have many ratings, and near 1 if they have few
+    teaching: (
+        float  # the mean over ratings of the weight that `fold_users` gives for `BIAS_RATINGS`
+    )
 
     @classmethod
     def start(cls, rank: int) -> "Population":
-        return cls(np.zeros(rank), np.eye(rank), 0.7, 0.0)
+        return cls(np.zeros(rank), np.eye(rank), 0.7, 0.0, 1.0)
 
     @classmethod
     def fit(cls, totals: np.ndarray) -> "Population":
         """From the sum over blocks of the totals that `fold_users` returns."""
-        moments, (residual, thin, ratings) = totals[:-3], totals[-3:].tolist()
+        moments, (residual, thin, taught, ratings) = totals[:-4], totals[-4:].tolist()
         square = packed.unpack(moments / moments[-1])
         mean = square[-1, :-1]
         covariance = square[:-1, :-1] - np.outer(mean, mean) + 1e-5 * np.eye(len(mean))
-        return cls(mean, covariance, max(residual / ratings, LEAST_NOISE), (thin / ratings) ** 2)
+        return cls(
+            mean,
+            covariance,
+            max(residual / ratings, LEAST_NOISE),
+            (thin / ratings) ** 2,
+            taught / ratings,
+        )
 
 
 @dataclass(frozen=True)
@@ -125,8 +134,9 @@ def fold_users(
         residual += float((missed * trust).sum(dtype=np.float64))
         weight = (trust * counts[part] / (counts[part] + BIAS_RATINGS))[:, None]
         grams[part], sums[part] = moments * weight, user * weight
+    taught = float((counts * counts / (counts + BIAS_RATINGS)).sum(dtype=np.float64))
     thin = float((counts * rank / (counts + rank)).sum(dtype=np.float64))
-    return Beliefs(sums, grams), np.append(total, [residual, thin, ratings.nnz])
+    return Beliefs(sums, grams), np.append(total, [residual, thin, taught, ratings.nnz])
 
 
 def _item_prior(
@@ -171,8 +181,8 @@ def update_items(
     `features` (items, f), so that a rarely rated item starts from the items that resemble it.
     """
     rated = (grams[:, -1] > 0).astype(np.float32)
-    grams *= np.float32(1 / population.noise)
-    sums *= np.float32(1 / population.noise)
+    grams *= np.float32(1 / population.noise / population.teaching)
+    sums *= np.float32(1 / population.noise / population.teaching)
     for _ in range(PRIOR_STEPS):
         centres, covariance = _item_prior(device, items, features, rated)
         inverse = np.linalg.inv(_steadied(covariance, population))

@@ -12,7 +12,7 @@ from acu_spark.algorithms.rating_model import RatingModel
 from acu_spark.device import Device
 
 COUNTS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
-PENALTIES = (0.01, 0.001, 0.003, 0.03, 0.1, 0.3, 1.0)  # the first serves when nothing is known
+PENALTIES = (0.015, 0.002, 0.005, 0.04, 0.1, 0.3, 1.0)  # the first serves when nothing is known
 NOISES = (1.0, 0.7, 1.4, 2.0, 3.0)  # times the learnt noise
 DEPTH = 30  # deeper lists than are served make the choice less noisy
 POPULAR_ITEMS = 4096  # the lists are drawn from these

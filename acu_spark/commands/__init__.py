@@ -1,24 +1,15 @@
-"""The commands: each reads its inputs, calls stages, and commits one run."""
+"""The commands. The `run` of each one's module reads its inputs, calls stages, and commits one run."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import import_module
 
-from acu_spark.commands import condense, evaluate, select_core, serve, train_acu
 from acu_spark.commands.job import Inputs, Job
 from acu_spark.settings import Settings
 from acu_spark.stages.cluster import Cluster
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest, Run
 from acu_spark.storage.scratch import Scratch
-
-RUNNERS: dict[str, Callable[[Job], None]] = {
-    "condense": condense.run,
-    "select-core": select_core.run,
-    "train-acu": train_acu.run,
-    "evaluate": evaluate.run,
-    "predict": serve.predict,
-    "recommend": serve.recommend,
-}
 
 
 @dataclass(frozen=True)
@@ -44,7 +35,7 @@ def execute(
     job = Job(settings, make_cluster(Scratch(run.work), settings.device), run, inputs)
     try:
         job.cluster.check()
-        RUNNERS[command](job)
+        import_module(f"{__name__}.{command.replace('-', '_')}").run(job)
         facts = {
             "command": command,
             "settings": settings.used_by(command),

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from acu_spark.commands import Finished, execute
 from acu_spark.errors import AcuError
 from acu_spark.inputs.locate import Located, locate, named_in
-from acu_spark.settings import OPTIONS, REQUIRED, Settings, flag
+from acu_spark.settings import OPTIONS, Settings, flag
+from acu_spark.settings.commands import REQUIRED
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, Run
@@ -53,6 +55,8 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
     from acu_spark.spark.cluster import SparkCluster
     from acu_spark.spark.reader import SparkInputs
 
+    if command == "update":
+        return import_module("acu_spark.spark.update").run(spark, settings, sources)
     return execute(
         command, settings, SparkInputs(spark, settings, sources), partial(SparkCluster, spark)
     )

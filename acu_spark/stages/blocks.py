@@ -6,9 +6,9 @@ from itertools import accumulate, pairwise
 import numpy as np
 import scipy.sparse as sp
 
+from acu_spark.algorithms import sparse
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.storage.scratch import Scratch
-from acu_spark.algorithms import sparse
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from acu_spark.algorithms import svd
 from acu_spark.stages.cluster import Cluster, Task
 from acu_spark.storage.scratch import Scratch
 
-SPARE = 16  # columns beyond the rank, which speed up convergence
+SPARE = 24  # columns beyond the rank, which speed up convergence
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,119 @@
+"""Every option, defined once for the command line, the TOML file, Python and the docs."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any
+
+from acu_spark.errors import AcuError
+from acu_spark.settings.commands import BATCH, READ, SERVE, TRAIN, WRITE
+from acu_spark.settings.methods import MethodSettings
+from acu_spark.settings.option import Option, choice_field, encoding_name, option_field, whole
+from acu_spark.settings.stream import StreamSettings
+
+
+def _column(role: str) -> Any:
+    return option_field(
+        None, READ, f"The column of {role}, if its name is not a usual one.", "NAME"
+    )
+
+
+@dataclass(frozen=True)
+class FileSettings:
+    ratings: str | None = option_field(
+        None,
+        BATCH,
+        "Ratings: a path, glob or catalog table. With --model, the histories of the users to serve or score.",
+        "INPUT",
+    )
+    output: str = option_field(
+        "output", WRITE, "The folder for results. Every executor must reach it.", "DIR"
+    )
+    items: str | None = option_field(
+        None, TRAIN, "Item ids with titles, and genres if there are any.", "INPUT"
+    )
+    model: str | None = option_field(
+        None,
+        (*SERVE, "export", "sql", "update"),
+        "An output folder that holds a model, or one of its runs.",
+        "DIR",
+    )
+    pairs: str | None = option_field(
+        None, ("predict",), "The user and item ids to predict.", "INPUT"
+    )
+
+
+@dataclass(frozen=True)
+class Settings(StreamSettings, MethodSettings, FileSettings):
+    top: int = option_field(
+        10, ("recommend", "replay"), "Items in each user's list.", parse=whole(1, 10_000)
+    )
+    include_seen: bool = option_field(
+        False, ("recommend",), "Also list items that the user has rated."
+    )
+    allow: str | None = option_field(None, ("recommend",), "Item ids: list only these.", "INPUT")
+    deny: str | None = option_field(None, ("recommend",), "Item ids: never list these.", "INPUT")
+
+    feedback: str = choice_field(
+        "auto explicit implicit", READ, "Implicit data has no ratings, or ignores them."
+    )
+    user_column: str | None = _column("user ids")
+    item_column: str | None = _column("item ids")
+    rating_column: str | None = _column("ratings")
+    timestamp_column: str | None = _column("times")
+    title_column: str | None = option_field(None, TRAIN, "The column of titles in --items.", "NAME")
+    encoding: str = option_field(
+        "utf-8", READ, "The encoding of text inputs.", "NAME", encoding_name
+    )
+    where: str | None = option_field(
+        None, BATCH, "Keep only the rows of --ratings that meet this Spark SQL condition.", "SQL"
+    )
+    bad_rows: str = choice_field(
+        "stop table", BATCH, "Stop at rows without ids or a rating, or write them to bad_rows."
+    )
+
+    seed: int = option_field(
+        0, WRITE, "The seed of every random choice.", parse=whole(0, 2**32 - 1)
+    )
+    device: str = choice_field(
+        "auto cpu gpu", WRITE, "Where tasks compute. auto takes a GPU if CuPy finds one."
+    )
+    block_ratings: int | None = option_field(
+        None,
+        BATCH,
+        "Ratings in one task. Lower it to use more cores than there are blocks.",
+        parse=whole(100, 50_000_000),
+    )
+
+    @classmethod
+    def of(cls, command: str, given: Mapping[str, Any]) -> "Settings":
+        """Check values that came from any interface. None stands for the default."""
+        values = {}
+        for name, value in given.items():
+            if name not in options(command):
+                raise AcuError(unknown_option(name, command))
+            try:
+                if value is not None:
+                    values[name] = OPTIONS[name].parse(value)
+            except ValueError as wanted:
+                raise AcuError(f"{flag(name)} must be {wanted}, not {value!r}.") from None
+        return cls(**values)
+
+    def used_by(self, command: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in options(command)}
+
+
+OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Settings)}
+
+
+def options(command: str) -> dict[str, Option]:
+    return {name: option for name, option in OPTIONS.items() if command in option.commands}
+
+
+def flag(name: str) -> str:
+    return "--" + name.replace("_", "-")
+
+
+def unknown_option(name: str, command: str) -> str:
+    close = difflib.get_close_matches(name, options(command), 1)
+    return f"{command} has no option {name!r}." + (f" Did you mean {close[0]!r}?" if close else "")

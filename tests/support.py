@@ -1,0 +1,63 @@
+"""Run commands without Spark, on tables in memory, and read what they wrote."""
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import scipy.sparse as sp
+
+from acu_spark import synthetic
+from acu_spark.commands import execute
+from acu_spark.inputs.items import tidy
+from acu_spark.settings import Settings
+from acu_spark.stages.snapshot import Source
+from acu_spark.storage import files
+from acu_spark.storage.runs import Manifest
+
+SMALL = synthetic.Shape(users=600, items=240, mean=40, least=8)
+
+
+class FrameInputs:
+    """`Inputs` from pandas frames whose columns have the standard names."""
+
+    def __init__(self, frames):
+        self.tables = {
+            name: pa.Table.from_pandas(frame, preserve_index=False)
+            for name, frame in frames.items()
+        }
+
+    def has(self, name):
+        return name in self.tables
+
+    def ratings(self, name, feedback):
+        unwanted = {"implicit": ["rating"], "pairs": ["rating", "timestamp"]}.get(feedback, [])
+        table = self.tables[name]
+        return Source(
+            table.select([column for column in table.column_names if column not in unwanted])
+        )
+
+    def items(self, name):
+        return tidy(self.tables[name], name) if self.has(name) else None
+
+
+def run(command, **options):
+    """Options that are pandas frames are the inputs."""
+    frames = {name: value for name, value in options.items() if isinstance(value, pd.DataFrame)}
+    settings = Settings.of(
+        command, {name: options[name] for name in options.keys() - frames.keys()}
+    )
+    return execute(command, settings, FrameInputs(frames))
+
+
+def table(output, name):
+    return files.read_table(Manifest.open(output).tables[name]).to_pandas()
+
+
+def small_ratings(seed=0):
+    return synthetic.ratings(SMALL, seed).to_pandas()
+
+
+def random_matrix(rng, rows, columns, density, values=(1, 2, 3, 4, 5)):
+    stored = rng.random((rows, columns)) < density
+    matrix = sp.csr_array(stored.astype(float))
+    matrix.data = rng.choice(np.array(values, float), matrix.nnz)
+    return matrix
