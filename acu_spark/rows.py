@@ -17,7 +17,7 @@ _ISO_DATE = r"^[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
 
 @dataclass(frozen=True)
 class Checked:
-    """`good` has typed ids, ratings and times. `bad` has the other rows as text, with a `reason`."""
+    """`good` has typed ids, ratings and times. `bad` has the rest as text, with a `reason`."""
 
     good: pa.Table
     bad: pa.Table

@@ -26,7 +26,7 @@ class Trial:
 
     @classmethod
     def split(cls, ratings: sp.csr_array, luck: np.ndarray, folds: int = 1) -> "Trial":
-        """Probe a fifth of the ratings, by each one's `luck`. Each further fold repeats the users."""
+        """Probe a fifth of the ratings, by each one's `luck`. Each fold repeats the users."""
         probes = [(luck * FOLDS).astype(int) == fold for fold in range(folds)]
         return cls.of(
             sparse.stack([sparse.keep_entries(ratings, ~probe) for probe in probes]),

@@ -75,7 +75,7 @@ def describe(everyone: Everyone, support: np.ndarray, sums: np.ndarray) -> Perso
 
 
 def label(persona: Persona, deviation: float, genres: list[str], titles: list[str]) -> str:
-    """Such as "Horror and Sci-Fi, hard to please: Alien; The Thing". `titles` are the liked items'."""
+    """Such as "Horror, hard to please: Alien; The Thing". `titles` are the liked items'."""
     traits = [" and ".join(genres[genre] for genre in persona.genres[:2])]
     if abs(mood := (persona.generosity or 0) / deviation) > MOOD:
         traits.append("generous" if mood > 0 else "hard to please")

@@ -25,7 +25,8 @@ class Predictor:
         return Predictor(self.affinity.take(rows), self.rating and self.rating.take(rows))
 
     def picks(self, histories: sp.csr_array) -> sp.csr_array:
-        return sparse.refill(histories, liking(histories.data, self.rating and self.rating.scale))
+        scale = self.rating.scale if self.rating else None
+        return sparse.refill(histories, liking(histories.data, scale))
 
     def profiles(self, device: Device, histories: sp.csr_array) -> Array:
         return self.affinity.project(device, self.picks(histories))
@@ -38,7 +39,7 @@ class Predictor:
             return self.rating.predict(self.rating.fold_in(device, histories), users, items)
         profiles = device.get(self.profiles(device, histories))
         scores = self.affinity.score(profiles, users, items)
-        known = profiles.any(axis=1)[users]
+        known = np.count_nonzero(profiles, axis=1)[users] > 0
         return np.where(known, scores, self.popularity[items]).astype(np.float64)
 
     @cached_property

@@ -98,8 +98,8 @@ def compare(device: Device, model: Predictor, trial: Trial, counts: list[int]) -
     """The best that each number of ACUs can do: s rows hold s - 1 rating factors, and s others."""
     rating_ranks = [min(count - 1, model.rating.rank if model.rating else 0) for count in counts]
     affinity_ranks = [min(count, model.affinity.rank) for count in counts]
-    ratings = [(rank, NOISES[0]) for rank in rating_ranks]
-    affinities = [(rank, PENALTIES[0]) for rank in affinity_ranks]
+    ratings: list[Setting] = [(rank, NOISES[0]) for rank in rating_ranks]
+    affinities: list[Setting] = [(rank, PENALTIES[0]) for rank in affinity_ranks]
     rmses: list[float | None] = [None] * len(counts)
     ndcgs, close = list(rmses), np.array(counts) == counts[-1]
     if len(trial):
@@ -124,7 +124,7 @@ def compare(device: Device, model: Predictor, trial: Trial, counts: list[int]) -
         roots = np.sqrt([errors[one].sum() / trial.probe.nnz for one in ratings])
         rmses, close = roots.tolist(), close & (roots <= (1 + CLOSE_RMSE) * roots[-1])
     return [
-        Choice(count, *rating, *affinity, rmse, ndcg, near)
+        Choice(count, rating[0], rating[1], affinity[0], affinity[1], rmse, ndcg, near)
         for count, rating, affinity, rmse, ndcg, near in zip(
             counts, ratings, affinities, rmses, ndcgs, close.tolist(), strict=True
         )

@@ -1,4 +1,4 @@
-"""The commands. The `run` of each one's module reads its inputs, calls stages, and commits one run."""
+"""The commands. Each has a module whose `run` reads its inputs and calls stages."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

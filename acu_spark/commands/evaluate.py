@@ -42,7 +42,7 @@ def _given_buckets(job: Job, model: StoredModel) -> int:
 
 
 def evaluate(job: Job, model: StoredModel, given: int = 0) -> None:
-    """Score `given` buckets of new ratings, or else the test users with the model that lacks them."""
+    """Score `given` buckets of new ratings, or else the test users with the earlier model."""
     with job.stage("Evaluating"):
         contest = Contest(model, model.user_parts(), everyone=given > 0)
         baselines = fit_baselines(job.cluster, contest)

@@ -103,6 +103,7 @@ class Job:
                 else "with no times, the highest rating stands"
             )
             self.summary.append(
-                f"{data.repeats:,} rows repeat a user and item; {rule if data.rated else 'each pair counts once'}."
+                f"{data.repeats:,} rows repeat a user and item; "
+                f"{rule if data.rated else 'each pair counts once'}."
             )
         return data, snapshot

@@ -18,7 +18,8 @@ def with_sample(settings: Settings) -> Settings:
     folder, current = f"{output}/{FOLDER}", Manifest.find(output)
     if current and FOLDER not in current.content.get("model", {}).get("ratings", ""):
         raise AcuError(
-            f"{output} holds results that the built-in sample would replace. Pass --ratings, or another --output."
+            f"{output} holds results that the built-in sample would replace. Pass --ratings, or "
+            "another --output."
         )
     print("No --ratings were given, so this runs on a built-in synthetic sample.", file=sys.stderr)
     files.write_part(f"{folder}/ratings", 0, synthetic.ratings(shape))

@@ -30,7 +30,8 @@ def _check_count(job: Job, data: Dataset) -> None:
         )
     if acus * FEWEST_MEMBERS > data.users:
         job.summary.append(
-            f"With so few users, some ACUs stand for fewer than {FEWEST_MEMBERS} people and resemble them."
+            f"With so few users, some ACUs stand for fewer than {FEWEST_MEMBERS} people and "
+            "resemble them."
         )
 
 

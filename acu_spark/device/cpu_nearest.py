@@ -28,7 +28,7 @@ class Heaps(NamedTuple):
     bar: np.ndarray  # a dot product over the other row's norm must reach this to enter the heap
     norms: np.ndarray
     inverse: np.ndarray  # 1 / norms, float32
-    index: np.ndarray  # in the whole matrix
+    number: np.ndarray  # in the whole matrix
 
 
 @kernel
@@ -48,15 +48,15 @@ def replace_least(heaps: np.ndarray, row: int, key: int) -> None:
 @kernel
 def _bar(key: int, norm: float) -> float:
     """A little under the key's score, so that rounding loses nothing, and above 0."""
-    return max(np.int32(key >> 32).view(np.float32) * norm * (1 - 1e-6), 1e-30)
+    return max(float(np.int32(key >> 32).view(np.float32)) * norm * (1 - 1e-6), 1e-30)
 
 
 @kernel
 def _offer(heaps: Heaps, one: int, other: int, dot: float) -> None:
-    score = np.float32(dot / (heaps.norms[one] * heaps.norms[other]))
-    high = np.int64(np.float32(min(score, 1.0)).view(np.int32)) << 32
+    score = min(dot / (heaps.norms[one] * heaps.norms[other]), 1.0)
+    high = np.int64(np.float32(score).view(np.int32)) << 32
     for row, neighbor in ((one, other), (other, one)):
-        key = high | (LOW - heaps.index[neighbor])
+        key = high | (LOW - heaps.number[neighbor])
         if key > heaps.keys[row, 0]:
             replace_least(heaps.keys, row, key)
             heaps.bar[row] = _bar(heaps.keys[row, 0], heaps.norms[row])
@@ -177,7 +177,7 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
         bar=np.pad(np.maximum(bars, 1e-30).astype(np.float32), (0, LANES), constant_values=1),
         norms=norms,
         inverse=np.pad((1 / norms).astype(np.float32), (0, LANES)),
-        index=np.concatenate([side.first + np.arange(len(side)) for side in sides])[order],
+        number=np.concatenate([side.first + np.arange(len(side)) for side in sides])[order],
     )
     rows = frozen_rows(matrix)
     if prefers_panels(sides) if panels is None else panels:

@@ -12,7 +12,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Multiply-adds may fuse but sums keep their order, so results repeat.
     """
-    options = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Imported from an archive, or with nowhere to write the cache.
@@ -21,7 +21,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
     """A contiguous read-only view. Kernels take inputs in this one form, so each compiles once."""
-    view = np.ascontiguousarray(array, dtype).view()
+    view: np.ndarray = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 

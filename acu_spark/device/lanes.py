@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
+
+intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which is Numba's.
 
 LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)

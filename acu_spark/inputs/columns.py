@@ -9,7 +9,10 @@ from acu_spark.settings import Settings, flag
 
 TITLE, GENRES = "title", "genres"
 _USERS = "user customer reviewer visitor member account profile client viewer listener reader"
-_ITEMS = "item movie product book song track artist article content video film game anime business recipe"
+_ITEMS = (
+    "item movie product book song track artist article content video film game anime business "
+    "recipe"
+)
 
 # For each role, the usual names in lower case without punctuation. An earlier line wins.
 USUAL = {
@@ -88,14 +91,16 @@ def _find(
         )
     if len(found) > 1 and role in OPTION:
         raise AcuError(
-            f"Several columns of {label} could be the {role}: {_listed([names[at] for at in found])}. Name one with {flag(OPTION[role])}."
+            f"Several columns of {label} could be the {role}: "
+            f"{_listed([names[at] for at in found])}. Name one with {flag(OPTION[role])}."
         )
     return found[0] if found else None
 
 
 def _missing(role: str, names: Sequence[str], label: str) -> AcuError:
     return AcuError(
-        f"No column of {label} is known as the {role}. It has {_listed(names)}. Name one with {flag(OPTION[role])}."
+        f"No column of {label} is known as the {role}. It has {_listed(names)}. Name one with "
+        f"{flag(OPTION[role])}."
     )
 
 

@@ -23,7 +23,8 @@ def read_text(
             for row in islice(text.split(lines, layout.separator), len(layout.above), None):
                 if any(row[len(layout.names) :]):
                     raise AcuError(
-                        f"A row of {path} has more fields than the others: {row}. Put quotes around a field that holds {layout.separator!r}."
+                        f"A row of {path} has more fields than the others: {row}. Put quotes "
+                        f"around a field that holds {layout.separator!r}."
                     )
                 for role, values in found.items():
                     values.append(

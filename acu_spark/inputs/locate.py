@@ -62,7 +62,8 @@ def _refuse_inside_delta(path: str) -> None:
         folder = folder.rsplit("/", 1)[0]
     if files.exists(f"{folder}/_delta_log"):
         raise AcuError(
-            f"{path} is part of the Delta table {folder}. Name that folder, and filter with --where."
+            f"{path} is part of the Delta table {folder}. Name that folder, and filter with "
+            "--where."
         )
 
 
@@ -102,6 +103,7 @@ def locate(given: str, flag: str, kind: str, output: str) -> Located:
         raise AcuError(f"{flag} {given} is empty.")
     if len(formats := {_format(paths[0]), _format(paths[-1])}) > 1:
         raise AcuError(
-            f"{flag} {given} mixes {' and '.join(sorted(formats))} files. Pick one kind with a glob."
+            f"{flag} {given} mixes {' and '.join(sorted(formats))} files. Pick one kind with a "
+            "glob."
         )
     return Located(formats.pop(), path, tuple(paths))

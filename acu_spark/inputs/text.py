@@ -40,7 +40,8 @@ def lines_of(path: str, encoding: str) -> Iterator[Iterable[str]]:
             yield lines
     except UnicodeError:
         raise AcuError(
-            f"{path} is not {encoding} text. Name its encoding with --encoding, such as cp1252 or utf-16."
+            f"{path} is not {encoding} text. Name its encoding with --encoding, such as cp1252 or "
+            "utf-16."
         ) from None
     except csv.Error as error:
         raise AcuError(f"{path} cannot be read as a table: {error}.") from None

@@ -23,7 +23,8 @@ class FileSettings:
     ratings: str | None = option_field(
         None,
         BATCH,
-        "Ratings: a path, glob or catalog table. With --model, the histories of the users to serve or score.",
+        "Ratings: a path, glob or catalog table. With --model, the histories of the users to "
+        "serve or score.",
         "INPUT",
     )
     output: str = option_field(

@@ -31,7 +31,7 @@ def _device_number() -> int:
 
 
 def _run(scratch: Scratch, device: str, number: int, step: Step, *args: Any) -> pa.RecordBatch:
-    """A user's mistake comes back as an outcome, so that Spark neither retries it nor adds a trace."""
+    """A user's mistake comes back as an outcome, so that Spark adds no retry and no trace."""
     os.environ.setdefault(
         "CUPY_CACHE_DIR", os.path.join(tempfile.gettempdir(), f"cupy-cache-{os.getuid()}")
     )
@@ -43,7 +43,7 @@ def _run(scratch: Scratch, device: str, number: int, step: Step, *args: Any) -> 
 
 
 def _collect(frame: DataFrame, work: Callable[[Batches], Batches]) -> list[Outcome]:
-    rows = frame.mapInArrow(work, "number long, outcome binary").collect()  # type: ignore[arg-type]
+    rows = frame.mapInArrow(work, "number long, outcome binary").collect()
     outcomes = [
         storage.from_bytes(bytes(row.outcome)) for row in sorted(rows, key=lambda row: row.number)
     ]

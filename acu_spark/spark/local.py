@@ -7,9 +7,10 @@ from pathlib import Path
 from acu_spark.errors import AcuError
 
 GIB = 1 << 30
+LOGGING = Path(__file__).with_name("log4j2.properties")
 QUIET = {
     "spark.ui.showConsoleProgress": "false",
-    "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={Path(__file__).with_name('log4j2.properties').as_uri()}",
+    "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
 }
 ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
 

@@ -104,7 +104,8 @@ class SparkInputs:
                 "delta": "is a Delta table, which needs Delta Lake in Spark",
             }
             raise AcuError(
-                f"{flag(name)} {source.name} {what.get(source.format, 'cannot be read')}: {reason(error)}"
+                f"{flag(name)} {source.name} {what.get(source.format, 'cannot be read')}: "
+                f"{reason(error)}"
             ) from None
         return frame
 

@@ -99,9 +99,5 @@ def assemble(
     """With `own`, the model's users are put in the buckets too."""
     paths = model.user_parts() if own else []
     cluster.map(_bucket_own, len(paths), model, paths, buckets)
-    return Audience(
-        model,
-        buckets,
-        histories and shuffle(cluster, histories, buckets, "audience/given"),
-        len(paths),
-    )
+    given = shuffle(cluster, histories, buckets, "audience/given") if histories else None
+    return Audience(model, buckets, given, len(paths))

@@ -56,7 +56,7 @@ class Cluster:
         self.devices_used: set[str] = set()
 
     def check(self) -> None:
-        """Fail now if tasks lack the device that was asked for, or cannot reach the scratch folder."""
+        """Fail now if tasks lack the chosen device, or cannot reach the scratch folder."""
         self.scratch.save("probe", {"here": True})
         self.map(_probe, 1)
 

@@ -135,7 +135,7 @@ def cluster_users(cluster: Cluster, plan: Plan, stored: StoredModel) -> Clusters
     blocks = len(plan.data.rows)
     cluster.map(_locate, blocks, plan, stored)
     cluster.map(_draw_regions, 1, plan)
-    sizes = sum(outcome["sizes"] for outcome in cluster.map(_route, blocks, plan))
+    sizes = np.sum([outcome["sizes"] for outcome in cluster.map(_route, blocks, plan)], axis=0)
     shares = kmeans.apportion(sizes, plan.acus, plan.least)
     regions = cluster.map(_cluster_region, plan.regions, plan, shares.tolist())
     return Clusters(

@@ -55,7 +55,8 @@ def full_lists(lists: np.ndarray) -> np.ndarray:
 
 
 def _sums(device: Device, model: Predictor, trial: Trial, ranks: bool) -> dict[str, list[float]]:
-    sums, probe = {}, trial.probe
+    sums: dict[str, np.ndarray] = {}
+    probe = trial.probe
     if model.rating:
         sums |= metrics.rating_sums(
             model.predict(device, trial.history, sparse.entry_rows(probe), probe.indices),

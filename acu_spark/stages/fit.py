@@ -37,7 +37,7 @@ class Fit:
         counts, _ = self.training.item_totals(scratch)
         strengths, vectors = self.picks.load(scratch)
         affinity = AffinityModel(vectors, strengths, counts, PENALTIES[0])
-        return Predictor(affinity, self.state and self.state.model(scratch, counts))
+        return Predictor(affinity, self.state.model(scratch, counts) if self.state else None)
 
 
 def _damped_picks(training: Training, task: Task, block: int) -> sp.csr_array:

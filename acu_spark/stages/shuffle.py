@@ -65,7 +65,8 @@ class Entries:
         if RATING in self.columns and not last.all():
             if odd_time is not None:
                 raise AcuError(
-                    f"Some ratings are repeated, and the time {odd_time!r} cannot be read to tell which is "
+                    f"Some ratings are repeated, and the time {odd_time!r} cannot be read to tell "
+                    "which is "
                     "the latest. Write times as seconds, milliseconds or year-month-day."
                 )
             repeated = ~last | np.append(False, ~last[:-1])

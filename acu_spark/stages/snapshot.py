@@ -134,7 +134,10 @@ def _complaint(label: str, reasons: Counter[str], examples: list[dict[str, str |
         "(" + ", ".join(repr((row[name] or "")[:40]) for name in (USER, ITEM, RATING)) + ")"
         for row in examples[:EXAMPLES]
     )
-    return f"{reasons.total():,} bad rows in {label}: {counts}. For example, as (user, item, rating): {shown}."
+    return (
+        f"{reasons.total():,} bad rows in {label}: {counts}. For example, as (user, item, "
+        f"rating): {shown}."
+    )
 
 
 def take_snapshot(
