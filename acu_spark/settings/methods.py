@@ -1,9 +1,32 @@
 """Options that choose and shape the methods."""
 
+import math
 from dataclasses import dataclass
+from typing import Any
 
 from acu_spark.settings.commands import SELECT, TRAIN
-from acu_spark.settings.option import choice_field, option_field, share_or_count, whole
+from acu_spark.settings.option import Parser, choice_field, option_field, share_or_count, whole
+
+METHODS = "rank frequency informative degree random resource long-tail trust trust-long-tail"
+EVALUATE = ("condense", "evaluate")
+PAPER = (*TRAIN, "reproduce")
+
+
+def _number(most: float = math.inf) -> Parser:
+    def parse(value: Any) -> float:
+        try:
+            number = math.nan if isinstance(value, bool) else float(value)
+        except (TypeError, ValueError):
+            number = math.nan
+        if not (0 <= number <= most and math.isfinite(number)):
+            raise ValueError(f"a number from 0 {f'to {most:g}' if most < math.inf else 'up'}")
+        return number
+
+    return parse
+
+
+def _paper(default: float | None, help: str, parse: Parser) -> Any:
+    return option_field(default, PAPER, f"Paper solver: {help}", parse=parse)
 
 
 @dataclass(frozen=True)
@@ -11,10 +34,22 @@ class MethodSettings:
     core_size: float = option_field(
         0.2, SELECT, "The core, as a share of the users or a count.", "SHARE|N", share_or_count
     )
-    method: str = choice_field("rank frequency", SELECT, "How users are scored for the core.")
+    method: str = choice_field(METHODS, SELECT, "How users are scored for the core.")
     values: str = choice_field("ratings boolean", SELECT, "What the cosine compares.")
+    center: bool = option_field(
+        False, SELECT, "Take each user's mean from their ratings before the cosine."
+    )
+    hidden_ratings: bool = option_field(
+        False, SELECT, "Compare users after filling in ratings from similar items. Much slower."
+    )
     neighbors: int = option_field(
-        50, SELECT, "Neighbours of each user and item.", parse=whole(1, 1000)
+        50,
+        (*SELECT, "evaluate", "recommend", "reproduce"),
+        "Neighbours of each user and item.",
+        parse=whole(1, 1000),
+    )
+    trust: str | None = option_field(
+        None, SELECT, "For the trust methods: a user, and a user whom they trust.", "INPUT"
     )
 
     core: str | None = option_field(
@@ -22,11 +57,40 @@ class MethodSettings:
     )
     acus: int | None = option_field(
         None,
-        TRAIN,
-        "How many ACUs. By default the fewest, up to 512, that lose almost nothing.",
+        PAPER,
+        "How many ACUs. By default the fewest, up to 512, that lose almost nothing; for the paper "
+        "solver, 9.4% of the users.",
         parse=whole(1, 50_000),
     )
-    solver: str = choice_field("bayes", TRAIN, "How the ACUs are trained.")
+    solver: str = choice_field("bayes paper", TRAIN, "How the ACUs are trained.")
     blocks: int | None = option_field(
-        None, TRAIN, "ACU row blocks. By default, one for every 12 ACUs.", parse=whole(1, 1000)
+        None,
+        PAPER,
+        "ACU row blocks. By default, one for every 12 ACUs; for the paper solver, every 1,000.",
+        parse=whole(1, 1000),
+    )
+    start: str = choice_field("core random", PAPER, "Start from the core users, or from noise.")
+
+    iterations: int = _paper(30, "outer iterations.", whole(1, 10_000))
+    block_rank: int | None = _paper(
+        None, "the rank of a block. By default a fifth of its rows.", whole(1, 2000)
+    )
+    batch_users: int = _paper(1500, "users in a training batch.", whole(10, 100_000))
+    alpha: float | None = _paper(
+        None, "the step of the item vectors. By default it suits the batch.", _number()
+    )
+    beta: float | None = _paper(
+        None, "the step of the user vectors. By default it suits the batch.", _number()
+    )
+    eta: float = _paper(0.02, "how far a k-means step moves an ACU.", _number(1))
+    item_penalty: float = _paper(0.0, "lambda, which shrinks the item vectors.", _number())
+    user_penalty: float = _paper(0.0, "gamma, which shrinks the user vectors.", _number())
+
+    recommender: str = choice_field(
+        "acu user-cf knnmd diffusion",
+        (*EVALUATE, "recommend"),
+        "Recommend from the ACUs, or by a method that uses only the real core users.",
+    )
+    paper_metrics: bool = option_field(
+        False, EVALUATE, "Also measure the ACU paper's two errors (its Algorithms 2 and 4)."
     )
