@@ -4,7 +4,6 @@ import tempfile
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
 import scipy.sparse as sp
 
 from acu_spark import ids
@@ -12,17 +11,18 @@ from acu_spark.algorithms import baselines, sparse, tuning
 from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.metrics import Trial
 from acu_spark.algorithms.predictor import Predictor
+from acu_spark.stages import samples
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.dataset import Dataset
 from acu_spark.stages.fit import fit
 from acu_spark.stages.holdout import TEST, TRAIN, VALIDATION, Holdout
+from acu_spark.stages.samples import SAMPLES
 from acu_spark.stages.training import Training
 from acu_spark.stages.validation import gathered_trial
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel, Users, read_predictor, write_predictor
 from acu_spark.storage.scratch import Scratch
 
-SAMPLES = ("core_users", "random_users")
 MOST_FACTORS = 512
 
 
@@ -60,15 +60,11 @@ def _gather(task: Task, part: int, contest: Contest) -> None:
         "sums": sparse.column_sums(learnt, learnt.data).astype(float),
     }
     task.scratch.save(f"baselines/totals/{part}", totals)
-    luck = ids.uniform(hashes, holdout.seed, 2)
-    ranks = table["core_rank"].cast(pa.float64()).to_numpy()
-    for name, order in zip(
-        SAMPLES, (np.where(np.isnan(ranks), 2.0**31 + luck, ranks), luck), strict=True
-    ):
-        first = np.flatnonzero(training)[
-            np.argsort(order[training], kind="stable")[: contest.model.facts["acus"]]
-        ]
-        task.scratch.save(f"baselines/{name}/{part}", {"rows": rows[first], "order": order[first]})
+    luck, acus = samples.luck_of(hashes, holdout.seed), contest.model.facts["acus"]
+    for name, order in samples.orders(samples.stored_ranks(table), luck).items():
+        samples.offer(
+            task.scratch, f"baselines/{name}", part, rows[training], order[training], acus
+        )
 
 
 def _fit_sample(task: Task, rows: sp.csr_array, rated: bool, trial: Trial, seed: int) -> Predictor:
@@ -89,13 +85,9 @@ def _fit(task: Task, number: int, contest: Contest) -> Outcome:
     """Each task fits one sample of users, and some of the simple models."""
     scratch, stored = task.scratch, contest.model
     trial = gathered_trial(scratch, f"baselines/{VALIDATION}", len(contest.parts), contest.holdout)
-    pieces = [
-        scratch.load(f"baselines/{SAMPLES[number]}/{part}") for part in range(len(contest.parts))
-    ]
-    first = np.argsort(np.concatenate([piece["order"] for piece in pieces]), kind="stable")[
-        : stored.facts["acus"]
-    ]
-    rows = sparse.stack([piece["rows"] for piece in pieces])[first]
+    rows = samples.draw(
+        scratch, f"baselines/{SAMPLES[number]}", len(contest.parts), slice(stored.facts["acus"])
+    )
     models = {SAMPLES[number]: _fit_sample(task, rows, stored.rated, trial, contest.holdout.seed)}
     counts, sums = contest.totals(scratch).values()
     popularity = AffinityModel(np.zeros((len(counts), 0), np.float32), np.zeros(0), counts, 1.0)

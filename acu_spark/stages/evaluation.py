@@ -50,8 +50,8 @@ def prepare_given(cluster: Cluster, audience: Audience, holdout: Holdout) -> int
     )
 
 
-def full_lists(lists: np.ndarray) -> np.ndarray:
-    return np.pad(lists, ((0, 0), (0, TOP - lists.shape[1])), constant_values=-1)
+def full_lists(lists: np.ndarray, length: int = TOP) -> np.ndarray:
+    return np.pad(lists, ((0, 0), (0, length - lists.shape[1])), constant_values=-1)
 
 
 def _sums(device: Device, model: Predictor, trial: Trial, ranks: bool) -> dict[str, list[float]]:
