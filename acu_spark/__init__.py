@@ -1,1 +1,42 @@
-"""Core users and Artificial Core Users for ratings tables."""
+"""Core users and Artificial Core Users for ratings tables.
+
+`load` needs no Spark. The other functions take and give Spark DataFrames.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from acu_spark.errors import AcuError
+
+if TYPE_CHECKING:
+    from acu_spark.api import (
+        condense,
+        evaluate,
+        export,
+        predict,
+        recommend,
+        select_core,
+        train_acu,
+        update,
+    )
+    from acu_spark.model import load
+
+__version__ = "0.1.0"
+__all__ = [
+    "AcuError",
+    "condense",
+    "evaluate",
+    "export",
+    "load",
+    "predict",
+    "recommend",
+    "select_core",
+    "train_acu",
+    "update",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{'model' if name == 'load' else 'api'}"), name)

@@ -45,7 +45,10 @@ def _parser() -> argparse.ArgumentParser:
                 if option.value
                 else {"action": argparse.BooleanOptionalAction}
             )
-            sub.add_argument(flag(name), help=about, **form)
+            if name == "query":
+                sub.add_argument(name, nargs="?", default=None, help=about, **form)
+            else:
+                sub.add_argument(flag(name), help=about, **form)
     return parser
 
 
@@ -82,7 +85,10 @@ def _run(command: str, settings: Settings) -> str:
         raise AcuError(
             f'{error.name} is not installed. In the project\'s folder, run: pip install ".[spark]"'
         ) from None
-    with plain_errors(), spark_session(command) as spark:
+    catalog = bool(settings.database) or any(
+        source.format == "table" for source in sources.values()
+    )
+    with plain_errors(), spark_session(command, catalog) as spark:
         return run_on(spark, command, settings, sources).summary
 
 

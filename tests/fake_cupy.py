@@ -41,11 +41,12 @@ def _lift(function):
 
 
 class DeviceArray(np.lib.mixins.NDArrayOperatorsMixin):
-    largest = 0  # the size of the largest array so far
+    limit = None  # the size of the largest array that fits
 
     def __init__(self, array):
         self._array = array
-        DeviceArray.largest = max(DeviceArray.largest, array.size)
+        if self.limit and array.size > self.limit:
+            raise MemoryError
 
     def __array__(self, *args, **options):
         raise TypeError("a device array was used on the host without being fetched")

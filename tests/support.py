@@ -35,6 +35,9 @@ class FrameInputs:
             table.select([column for column in table.column_names if column not in unwanted])
         )
 
+    def links(self, name):
+        return self.ratings(name, "pairs")
+
     def items(self, name):
         return tidy(self.tables[name], name) if self.has(name) else None
 

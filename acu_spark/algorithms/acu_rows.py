@@ -13,6 +13,7 @@ from acu_spark.device import Device
 
 PICK_FACTORS = 32  # of the affinity channel, that users are clustered on
 PICK_WEIGHT = 0.5  # the length of that part, against 1 for a typical taste
+AFFINITY_SPREAD = 0.7  # of the population's; at full spread a third of affinities fall below 0
 
 
 def _factor_sizes(model: Predictor) -> np.ndarray:
@@ -70,6 +71,7 @@ class AcuRows:
         tastes = centring.T @ _nearest_orthonormal(centring @ tastes * _factor_sizes(model) ** 2)
         roots = np.sqrt(affinity.strengths)
         picks = _nearest_orthonormal(picks * roots) * roots
+        picks += (AFFINITY_SPREAD - 1) * (picks - picks.mean(axis=0))
         # The mean row should sum to the mean user's number of picks.
         total = picks.mean(axis=0) @ (affinity.vectors.T @ (1 / affinity.weights))
         picks *= affinity.counts.sum() / users / total

@@ -83,3 +83,13 @@ class AffinityModel:
         for part in sparse.steps(len(items), 1 << 12):
             scores[part] *= np.einsum("ij,ij->i", kept[users[part]], self.vectors[items[part]])
         return scores
+
+    def effects(self, picks: sp.csr_array, item: int) -> np.ndarray:
+        """What each entry of one history adds to an item's score."""
+        closeness = self.vectors[picks.indices] @ (self.vectors[item] * self.shrinkage)
+        return closeness * picks.data * self.weights[picks.indices] * self.gains[item]
+
+    def directions(self) -> np.ndarray:
+        """Unit vectors whose cosines say how alike two items' users are."""
+        vectors = self.vectors * np.sqrt(self.shrinkage)
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)

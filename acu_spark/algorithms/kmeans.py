@@ -29,6 +29,11 @@ def cluster_sums(device: Device, points: Array, labels: np.ndarray, count: int) 
     return device.product(membership(labels, count), points)
 
 
+def centroids(device: Device, points: Array, labels: np.ndarray, count: int) -> Array:
+    sizes = np.maximum(np.bincount(labels, minlength=count), 1).astype(np.float32)
+    return cluster_sums(device, points, labels, count) / device.put(sizes)[:, None]
+
+
 def squared_distances(device: Device, points: Array, centres: Array) -> np.ndarray:
     """From each point to one centre, or to its own row of `centres`."""
     gaps = points - centres
@@ -46,7 +51,7 @@ def seed(device: Device, points: Array, count: int, rng: np.random.Generator) ->
     return points[device.put(np.array(chosen))]
 
 
-def _fill(device: Device, points: Array, centres: Array, labels: np.ndarray, least: int) -> None:
+def fill(device: Device, points: Array, centres: Array, labels: np.ndarray, least: int) -> None:
     """Give each small cluster the points that lose least by moving, from clusters with spares."""
     sizes = np.bincount(labels, minlength=len(centres))
     if sizes.min() >= least:
@@ -68,9 +73,8 @@ def kmeans(
     labels = np.empty(0, np.int64)
     for _ in range(rounds):
         before, labels = labels, assign(device, points, centres)
-        _fill(device, points, centres, labels, least)
-        sizes = device.put(np.bincount(labels).astype(np.float32))
-        centres = cluster_sums(device, points, labels, len(centres)) / sizes[:, None]
+        fill(device, points, centres, labels, least)
+        centres = centroids(device, points, labels, len(centres))
         if np.array_equal(before, labels):
             break
     return labels, centres

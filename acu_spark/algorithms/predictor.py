@@ -67,7 +67,7 @@ class Predictor:
         hidden = sp.csr_array(histories.shape) if include_seen else histories
         profiles = self.profiles(device, histories)
         items, scores = personal.top(device, profiles, hidden, count)
-        cold = ~device.get((profiles != 0).any(axis=1))
+        cold = ~device.get(profiles.any(axis=1))
         if cold.any():
             ones = device.xp.ones((int(cold.sum()), 1), np.float32)
             items[cold], scores[cold] = popular.top(device, ones, hidden[cold], count)

@@ -4,8 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
+from scipy.special import stdtrit
 
 from acu_spark.algorithms import packed, sparse
+from acu_spark.algorithms.bayes import NOISE_BELIEF
 from acu_spark.device import Array, Device
 
 GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
@@ -97,3 +99,32 @@ class RatingModel:
         for part in sparse.steps(len(items), 1 << 14):
             standard[part] += np.einsum("ij,ij->i", tastes[users[part]], self.factors[items[part]])
         return self.scale.restore(standard)
+
+    def _posterior(
+        self, device: Device, history: sp.csr_array
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """One user's taste, its covariance, and how far each rating is from its item's mean."""
+        taste, moments = (
+            device.get(one)[0] for one in self.solve(device, *self.evidence(device, history))
+        )
+        residuals = self.scale.standardise(history.data) - self.means[history.indices]
+        return taste, packed.unpack(moments) - np.outer(taste, taste), residuals
+
+    def interval(
+        self, device: Device, history: sp.csr_array, items: np.ndarray, level: float
+    ) -> list[np.ndarray]:
+        """One user's predictions, and the bounds around them. An erratic user's are wider."""
+        taste, covariance, residuals = self._posterior(device, history)
+        rated, wanted = self.factors[history.indices], self.factors[items]
+        missed = ((residuals - rated @ taste) ** 2).sum() + (rated @ covariance * rated).sum()
+        noise = (NOISE_BELIEF * self.noise + missed) / (NOISE_BELIEF + history.nnz)
+        variance = noise + self.doubts[items] + (wanted @ covariance * wanted).sum(axis=1)
+        reach = stdtrit(NOISE_BELIEF + history.nnz, (1 + level) / 2) * np.sqrt(variance)
+        centre = self.means[items] + wanted @ taste
+        return [self.scale.restore(bound) for bound in (centre, centre - reach, centre + reach)]
+
+    def effects(self, device: Device, history: sp.csr_array, item: int) -> np.ndarray:
+        """What each of one user's ratings adds to their prediction for an item."""
+        _, covariance, residuals = self._posterior(device, history)
+        pulls = self.factors[history.indices] @ covariance @ self.factors[item]
+        return pulls * residuals * self.scale.deviation / self.noise

@@ -1,5 +1,8 @@
 """Small operations on CSR matrices that keep stored zeros, since 0 can be a rating."""
 
+from functools import lru_cache
+from typing import Any
+
 import numpy as np
 import scipy.sparse as sp
 
@@ -16,7 +19,7 @@ def from_counts(
 
 
 def row_counts(matrix: sp.csr_array) -> np.ndarray:
-    return np.diff(matrix.indptr)
+    return matrix.indptr[1:] - matrix.indptr[:-1]
 
 
 def entry_rows(matrix: sp.csr_array) -> np.ndarray:
@@ -34,9 +37,26 @@ def column_sums(matrix: sp.csr_array, values: np.ndarray | None = None) -> np.nd
     return np.bincount(matrix.indices, values, matrix.shape[1])
 
 
+def _like(matrix: sp.csr_array, **changes: Any) -> sp.csr_array:
+    """A shallow copy with changes. SciPy's checks would take longer than serving one user."""
+    changed = object.__new__(type(matrix))
+    vars(changed).update(vars(matrix), **changes)
+    return changed
+
+
 def refill(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     """The same entries with other values."""
-    return sp.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+    return _like(matrix, data=values)
+
+
+@lru_cache
+def _empty_row(width: int) -> sp.csr_array:
+    return sp.csr_array((1, width))
+
+
+def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array:
+    starts = np.array([0, len(columns)], np.int32)
+    return _like(_empty_row(width), data=values, indices=columns, indptr=starts)
 
 
 def pattern(matrix: sp.csr_array) -> sp.csr_array:

@@ -1,7 +1,9 @@
 """What a command has to work with, and what it records."""
 
+import hashlib
 import sys
 import time
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
@@ -9,11 +11,17 @@ from typing import Any, Protocol
 
 import pyarrow as pa
 
+from acu_spark import __version__
+from acu_spark.commands.history import check_size
 from acu_spark.settings import Settings
 from acu_spark.stages.cluster import Cluster
 from acu_spark.stages.dataset import Dataset, pack
+from acu_spark.stages.journal import Journal
 from acu_spark.stages.snapshot import Snapshot, Source, take_snapshot
-from acu_spark.storage.runs import Run
+from acu_spark.storage.model import StoredModel
+from acu_spark.storage.runs import Manifest, Run
+from acu_spark.storage.scratch import Scratch, to_bytes
+from acu_spark.storage.upkeep import Lease
 
 
 class Inputs(Protocol):
@@ -23,6 +31,9 @@ class Inputs(Protocol):
 
     def ratings(self, name: str, feedback: str) -> Source:
         """`feedback` is a choice of the option of that name, or "pairs" for ids alone."""
+
+    def links(self, name: str) -> Source:
+        """Links between users: the first column as `user_id`, and the second as `item_id`."""
 
     def items(self, name: str) -> pa.Table | None:
         """`item_id, title, genres`, or None if there is no such input."""
@@ -37,6 +48,8 @@ class Job:
     facts: dict[str, Any] = field(default_factory=dict)  # for the manifest
     seconds: dict[str, float] = field(default_factory=dict)
     summary: list[str] = field(default_factory=list)
+    lease: Lease | None = None
+    last_model: StoredModel | None = None  # in the output, if this job will replace it
 
     def say(self, text: str, end: str = "\n") -> None:
         print(text, end=end, file=sys.stderr, flush=True)
@@ -106,4 +119,30 @@ class Job:
                 f"{data.repeats:,} rows repeat a user and item; "
                 f"{rule if data.rated else 'each pair counts once'}."
             )
+        if self.last_model and not self.settings.force:
+            check_size(self.last_model, data.ratings)
+        self._resume(snapshot)
         return data, snapshot
+
+    def _resume(self, snapshot: Snapshot) -> None:
+        """Journal the steps from here on, in the run of a dead job that did the same if any."""
+        if not self.lease or self.inputs.has("trust"):
+            return
+        listed, core = self.inputs.items("items"), self.settings.core
+        basis = (
+            __version__,
+            self.facts,
+            self.settings,
+            (snapshot.user_type, snapshot.item_type),
+            listed
+            and zlib.crc32(
+                to_bytes({name: listed[name].combine_chunks() for name in listed.column_names})
+            ),
+            core and Manifest.open(core).tables,
+            self.last_model and self.last_model.tables.get("acus"),
+        )
+        resumed = self.lease.claim(hashlib.sha256(repr(basis).encode()).hexdigest())
+        self.run, self.cluster.scratch = self.lease.run, Scratch(self.lease.run.work)
+        self.cluster.journal = Journal(self.cluster.scratch, resumed)
+        if resumed:
+            self.say(f"Resuming the unfinished run {self.run.id}.")

@@ -4,19 +4,18 @@ import sys
 from dataclasses import replace
 
 from acu_spark import synthetic
+from acu_spark.commands.history import SAMPLE_FOLDER, is_sample
 from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest, Run
 
-FOLDER = "_synthetic_sample"
-
 
 def with_sample(settings: Settings) -> Settings:
     """Write the sample into the output folder, and name it as the input."""
     output, shape = Run.start(settings.output).output, synthetic.SHAPES["sample"]
-    folder, current = f"{output}/{FOLDER}", Manifest.find(output)
-    if current and FOLDER not in current.content.get("model", {}).get("ratings", ""):
+    folder, current = f"{output}/{SAMPLE_FOLDER}", Manifest.find(output)
+    if current and not is_sample(current.content.get("model", {})):
         raise AcuError(
             f"{output} holds results that the built-in sample would replace. Pass --ratings, or "
             "another --output."

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 import scipy.sparse as sp
 
+from acu_spark.device import keys
 from acu_spark.errors import AcuError
 
 if TYPE_CHECKING:
@@ -35,8 +36,12 @@ class Device(Protocol):
         `linear` is (rows, n). `precision` and the moments are packed lower triangles.
         """
 
+    def top_keys(self, scores: Array, k: int) -> Array:
+        """The `keys` of each row's `k` best scores and their columns, in any order."""
+
     def top(self, scores: Array, k: int) -> tuple[Array, Array]:
         """Each row's `k` best scores and their columns, best first, ties to the smaller column."""
+        return keys.unpack(self.xp.sort(self.top_keys(scores, k), axis=1)[:, ::-1])
 
     def nearest(self, sides: "list[Side]", k: int) -> list[np.ndarray]:
         """For each side, the (rows, k) unordered keys of its nearest rows by cosine.

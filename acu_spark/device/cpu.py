@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import cpu_nearest, keys
+from acu_spark.device import Device, cpu_nearest, keys
 from acu_spark.device.cpu_nearest import Rows, replace_least
 from acu_spark.device.jit import frozen, frozen_rows, kernel
 from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
@@ -27,6 +27,18 @@ def _multiply(rows: Rows, dense: np.ndarray, panel: np.ndarray, out: np.ndarray)
                 total = multiply_add(splat(values[at]), load(panel, columns[at] * LANES), total)
             store(sums, 0, total)
             _copy(sums[:width], out[row, first:])
+
+
+@kernel
+def _multiply_few(rows: Rows, dense: np.ndarray, out: np.ndarray) -> None:
+    starts, columns, values = rows
+    out[:] = 0
+    for row in range(len(out)):
+        total = out[row]
+        for at in range(starts[row], starts[row + 1]):
+            weight, line = values[at], dense[columns[at]]
+            for column in range(len(total)):
+                total[column] += weight * line[column]
 
 
 @kernel
@@ -107,7 +119,7 @@ def _top(scores: np.ndarray, heaps: np.ndarray) -> None:
                             bar = line[keys.LOW - (heaps[row, 0] & keys.LOW)]
 
 
-class Cpu:
+class Cpu(Device):
     """NumPy arrays and Numba kernels. `Device` describes the methods."""
 
     name = "cpu"
@@ -121,12 +133,11 @@ class Cpu:
         return array
 
     def product(self, sparse: sp.csr_array, dense: np.ndarray) -> np.ndarray:
-        if sparse.nnz < sparse.shape[1]:  # A few short rows: leave the rest of `dense` unread.
-            used, columns = np.unique(sparse.indices, return_inverse=True)
-            shape = sparse.shape[0], len(used)
-            sparse, dense = sp.csr_array((sparse.data, columns, sparse.indptr), shape), dense[used]
-        out = np.empty((sparse.shape[0], dense.shape[1]), np.float32)
-        _multiply(frozen_rows(sparse), frozen(dense, np.float32), new_panel(len(dense)), out)
+        rows, out = frozen_rows(sparse), np.empty((sparse.shape[0], dense.shape[1]), np.float32)
+        if len(sparse.indices) < len(dense):  # A few short rows: copying panels would cost more.
+            _multiply_few(rows, frozen(dense, np.float32), out)
+        else:
+            _multiply(rows, frozen(dense, np.float32), new_panel(len(dense)), out)
         return out
 
     def posterior(self, precision: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -135,10 +146,10 @@ class Cpu:
         _posterior(frozen(precision, np.float32), frozen(linear, np.float32), work, mean, moments)
         return mean, moments
 
-    def top(self, scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
-        heaps = np.full((len(scores), min(k, scores.shape[1])), np.iinfo(np.int64).min)
+    def top_keys(self, scores: np.ndarray, k: int) -> np.ndarray:
+        heaps = np.full((len(scores), min(k, scores.shape[1])), -(2**63), np.int64)
         _top(frozen(scores, np.float32), heaps)
-        return keys.unpack(np.sort(heaps, axis=1)[:, ::-1])
+        return heaps
 
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:
         return cpu_nearest.nearest(sides, k)

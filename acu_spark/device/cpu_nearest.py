@@ -7,11 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from acu_spark.device.jit import frozen_rows, kernel
 from acu_spark.device.keys import LOW
-from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
+from acu_spark.device.lanes import (
+    LANES,
+    first_lane,
+    load,
+    multiply_add,
+    new_panel,
+    reaching,
+    splat,
+    store,
+)
 from acu_spark.device.tile import Side
 
 PANEL_ROWS = 1 << 20  # 256 MiB
@@ -98,7 +106,7 @@ def _scan_panels(
             if hits:
                 store(dots, 0, total)
             while hits:
-                lane = trailing_zeros(hits)
+                lane = first_lane(hits)
                 hits &= hits - 1
                 if place[first + lane] < place[row]:
                     _offer(heaps, first + lane, row, dots[lane])

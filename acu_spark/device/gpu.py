@@ -1,17 +1,36 @@
 """The device primitives on a GPU, through CuPy's cuSPARSE, cuBLAS and selection routines."""
 
+from collections.abc import Callable
+from contextlib import suppress
+from functools import wraps
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import keys
+from acu_spark.device import Device, keys
 from acu_spark.device.tile import Side
 
 BYTES_A_CELL = 128  # a score with its keys and sort buffers, and as much again to spare
+FEWEST_CELLS = 1 << 10
 
 
-class Gpu:
+def _splitting(method: Callable[..., Any]) -> Any:
+    """Other tasks share the card. If memory runs out, try again in pieces of half the size."""
+
+    @wraps(method)
+    def retrying(self: "Gpu", *args: Any) -> Any:
+        while self.cells > FEWEST_CELLS:
+            with suppress(MemoryError):
+                return method(self, *args)
+            self.cells //= 2
+            self.xp.get_default_memory_pool().free_all_blocks()
+        return method(self, *args)
+
+    return retrying
+
+
+class Gpu(Device):
     """CuPy arrays on one card. `Device` describes the methods.
 
     Work arrays hold at most `cells` numbers, a share of the memory that was free at the start.
@@ -53,11 +72,12 @@ class Gpu:
             return self.xp.zeros((sparse.shape[0], dense.shape[1]), np.float32)
         return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
 
+    @_splitting
     def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
         xp, size = self.xp, linear.shape[1]
         row, column = map(self.put, np.tril_indices(size))
         mean, moments = xp.empty(linear.shape, np.float32), xp.empty(precision.shape, np.float32)
-        for part in self._steps(len(linear), size * size):
+        for part in self._steps(len(linear) if size else 0, size * size):
             square = xp.empty((part.stop - part.start, size, size), np.float64)
             square[:, row, column] = precision[part]
             square[:, column, row] = precision[part]
@@ -69,21 +89,23 @@ class Gpu:
         return mean, moments
 
     def _best(self, packed: Any, k: int) -> Any:
-        """The `k` greatest keys of each row, greatest first."""
+        """The `k` greatest keys of each row, in any order."""
         flipped = ~packed  # CuPy selects the least quickly, and sorts whole rows for the greatest.
         if k < packed.shape[1]:
             chosen = self.xp.argpartition(flipped, k - 1, axis=1)[:, :k]
             flipped = self.xp.take_along_axis(flipped, chosen, axis=1)
-        return ~self.xp.sort(flipped, axis=1)
+        return ~flipped
 
-    def top(self, scores: Any, k: int) -> tuple[Any, Any]:
+    @_splitting
+    def top_keys(self, scores: Any, k: int) -> Any:
         xp, (rows, width) = self.xp, scores.shape
         best = xp.empty((rows, min(k, width)), np.int64)
         for part in self._steps(rows, width):
             values = xp.ascontiguousarray(scores[part], np.float32)
             best[part] = self._best(keys.pack(values, xp.arange(width)), k)
-        return keys.unpack(best)
+        return best
 
+    @_splitting
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:
         return [self._nearest(*pair, k) for pair in zip(sides, reversed(sides), strict=True)]
 

@@ -90,3 +90,13 @@ def reaching(_typing: Any, left: Any, right: Any, bar: Any) -> Any:
         return builder.bitcast(reached, ir.IntType(LANES))
 
     return types.int64(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def first_lane(_typing: Any, bits: Any) -> Any:
+    """The lowest lane among the bits from `reaching`."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.IntType(1)(0))
+
+    return types.int64(types.int64), emit

@@ -48,6 +48,7 @@ OPTION = {
     TIME: "timestamp_column",
     TITLE: "title_column",
 }
+LINKS = {USER: "1", ITEM: "2"}  # who links to whom, whatever the header says
 ROW_NUMBERS = {"", "index", "indexlevel0", "unnamed0"}  # what pandas and R add when they save
 
 
@@ -62,6 +63,8 @@ def chosen_names(settings: Settings) -> dict[str, str]:
 
 def candidates(names: Sequence[str], role: str, chosen: Mapping[str, str]) -> list[int]:
     """The columns that may hold a role: those named by its option, or else by a usual name."""
+    if chosen == LINKS:
+        return [int(chosen[role]) - 1] if role in chosen and len(names) > 1 else []
     if role in chosen:
         for form in (str, plain):
             if found := [at for at, name in enumerate(names) if form(name) == form(chosen[role])]:

@@ -67,7 +67,7 @@ def _refuse_inside_delta(path: str) -> None:
         )
 
 
-def _format(path: str) -> str:
+def format_of(path: str) -> str:
     with files.open_stream(path) as stream:
         start = stream.read(64)
     if kind := UNREADABLE.get(start[:4]):
@@ -101,7 +101,7 @@ def locate(given: str, flag: str, kind: str, output: str) -> Located:
         )
     if not paths:
         raise AcuError(f"{flag} {given} is empty.")
-    if len(formats := {_format(paths[0]), _format(paths[-1])}) > 1:
+    if len(formats := {format_of(paths[0]), format_of(paths[-1])}) > 1:
         raise AcuError(
             f"{flag} {given} mixes {' and '.join(sorted(formats))} files. Pick one kind with a "
             "glob."

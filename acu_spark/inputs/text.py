@@ -137,7 +137,7 @@ def layout_of(path: str, encoding: str, chosen: Mapping[str, str], ratings: bool
         # Spaces also split names such as "user id", so any other separator goes first.
         _, start, separator = min(headers, key=lambda header: (header[2] == " ", header[:2]))
     else:
-        separator, start, names = _unnamed(tables, ratings, numbered)
+        separator, start, names = _unnamed(tables, ratings, numbered and chosen != columns.LINKS)
     rows = tables[separator]
     above, body = rows[: start + (names is None)], rows[start + (names is None) :]
     names = names or rows[start]

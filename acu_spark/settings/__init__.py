@@ -47,7 +47,7 @@ class FileSettings:
 @dataclass(frozen=True)
 class Settings(StreamSettings, MethodSettings, FileSettings):
     top: int = option_field(
-        10, ("recommend", "replay"), "Items in each user's list.", parse=whole(1, 10_000)
+        10, ("recommend", "replay", "update"), "Items in each user's list.", parse=whole(1, 10_000)
     )
     include_seen: bool = option_field(
         False, ("recommend",), "Also list items that the user has rated."
@@ -72,6 +72,26 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
     bad_rows: str = choice_field(
         "stop table", BATCH, "Stop at rows without ids or a rating, or write them to bad_rows."
     )
+
+    fresh: bool = option_field(
+        False, TRAIN, "Cluster anew, instead of keeping the ACUs of the model in --output."
+    )
+    force: bool = option_field(
+        False, TRAIN, "Commit even if the input or the quality has collapsed since the last run."
+    )
+    keep: int | None = option_field(
+        None,
+        WRITE,
+        "Remove all but this many runs, and those that they use.",
+        parse=whole(1, 10**6),
+    )
+    database: str | None = option_field(
+        None, (*BATCH, "export", "sql"), "Also publish the tables in this catalog database.", "NAME"
+    )
+    query: str | None = option_field(
+        None, ("sql",), "A Spark SQL query, given without an option name.", "QUERY"
+    )
+    format: str = choice_field("table csv", ("sql",), "How the result is printed.")
 
     seed: int = option_field(
         0, WRITE, "The seed of every random choice.", parse=whole(0, 2**32 - 1)

@@ -1,11 +1,20 @@
 """Run steps as Spark tasks, through `mapInArrow` alone, so that Spark Connect works too."""
 
+import errno
+import gc
+import inspect
+import math
 import os
+import sys
 import tempfile
+import zipimport
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
+from pyspark import TaskContext
+from pyspark.errors import PySparkException
+from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 from pyspark.sql import DataFrame, SparkSession
 
 from acu_spark.errors import AcuError
@@ -18,8 +27,6 @@ Batches = Iterator[pa.RecordBatch]
 
 def _device_number() -> int:
     """The GPU that Spark gave this task, or else one by turns."""
-    from pyspark import TaskContext
-
     context = TaskContext.get()
     if context and "gpu" in context.resources():
         return (
@@ -28,6 +35,17 @@ def _device_number() -> int:
             else int(context.resources()["gpu"].addresses[0])
         )
     return context.partitionId() if context else 0
+
+
+def _settle_worker() -> None:
+    """Between tasks, a worker collects garbage and may reread every archive on its path. Each
+    takes longer than a small task, unless the imported modules are taken out of their way."""
+    if not gc.get_freeze_count():
+        gc.collect()
+        gc.freeze()
+    for path, finder in list(sys.path_importer_cache.items()):
+        if isinstance(finder, zipimport.zipimporter):
+            del sys.path_importer_cache[path]
 
 
 def _run(scratch: Scratch, device: str, number: int, step: Step, *args: Any) -> pa.RecordBatch:
@@ -39,11 +57,41 @@ def _run(scratch: Scratch, device: str, number: int, step: Step, *args: Any) -> 
         outcome = Task(scratch, device, _device_number()).run(step, *args)
     except AcuError as error:
         outcome = {"mistake": str(error)}
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        outcome = {"mistake": f"There is no space left for {scratch.folder}."}
+    _settle_worker()
     return pa.RecordBatch.from_pydict({"number": [number], "outcome": [storage.to_bytes(outcome)]})
 
 
-def _collect(frame: DataFrame, work: Callable[[Batches], Batches]) -> list[Outcome]:
-    rows = frame.mapInArrow(work, "number long, outcome binary").collect()
+def _gpu_request(spark: SparkSession) -> dict[str, Any]:
+    """Where executors have GPUs that tasks do not all ask for, ask for a share in one stage."""
+    if "profile" not in inspect.signature(DataFrame.mapInArrow).parameters:
+        return {}
+    try:
+        cards, asked, cores = (
+            spark.conf.get(f"spark.{key}", None)
+            for key in (
+                "executor.resource.gpu.amount",
+                "task.resource.gpu.amount",
+                "executor.cores",
+            )
+        )
+    except PySparkException:  # Serverless hides its settings, and has no GPUs.
+        return {}
+    if not cards or asked or (spark.conf.get("spark.master") or "").partition("[")[0] == "local":
+        return {}
+    share = 1 / math.ceil(int(cores or 1) / int(cards))
+    return {
+        "profile": ResourceProfileBuilder()
+        .require(TaskResourceRequests().cpus(1).resource("gpu", share))
+        .build
+    }
+
+
+def _collect(frame: DataFrame, work: Callable[[Batches], Batches], **request: Any) -> list[Outcome]:
+    rows = frame.mapInArrow(work, "number long, outcome binary", **request).collect()
     outcomes = [
         storage.from_bytes(bytes(row.outcome)) for row in sorted(rows, key=lambda row: row.number)
     ]
@@ -56,9 +104,9 @@ def _collect(frame: DataFrame, work: Callable[[Batches], Batches]) -> list[Outco
 class SparkCluster(Cluster):
     def __init__(self, spark: SparkSession, scratch: Scratch, device: str) -> None:
         super().__init__(scratch, device)
-        self.spark = spark
+        self.spark, self._request = spark, {} if device == "cpu" else _gpu_request(spark)
 
-    def scan(self, step: Step, source: DataFrame, *args: Any) -> list[Outcome]:
+    def _scan(self, step: Step, source: DataFrame, args: Iterable[Any]) -> list[Outcome]:
         scratch = self.scratch
 
         def work(batches: Batches) -> Batches:
@@ -74,4 +122,4 @@ class SparkCluster(Cluster):
                 for number in batch.column(0).to_pylist():
                     yield _run(scratch, device, number, step, number, *args)
 
-        return _collect(self.spark.range(count, numPartitions=count), work)
+        return _collect(self.spark.range(count, numPartitions=count), work, **self._request)

@@ -9,7 +9,7 @@ from acu_spark.commands import Finished, execute
 from acu_spark.errors import AcuError
 from acu_spark.inputs.locate import Located, locate, named_in
 from acu_spark.settings import OPTIONS, Settings, flag
-from acu_spark.settings.commands import REQUIRED
+from acu_spark.settings.commands import REQUIRED, WRITE
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, Run
@@ -22,9 +22,12 @@ def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> 
     for name in REQUIRED.get(command, ()):
         if name not in frames and getattr(settings, name) is None:
             raise AcuError(f"{command} needs {flag(name)}.")
-    Run.start(settings.output)
+    if command in WRITE:
+        Run.start(settings.output)
+    if command == "sql" and not (settings.query or settings.database):
+        raise AcuError("sql needs a query, or --database.")
     if settings.model:
-        StoredModel.open(settings.model)
+        (Manifest if command == "sql" else StoredModel).open(settings.model)
     if settings.core and "core_users" not in Manifest.open(settings.core).tables:
         raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
     given = {
@@ -52,11 +55,27 @@ def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> 
 
 def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
     """`sources` come from `check_paths`."""
+    from acu_spark.spark import catalog
     from acu_spark.spark.cluster import SparkCluster
     from acu_spark.spark.reader import SparkInputs
 
     if command == "update":
         return import_module("acu_spark.spark.update").run(spark, settings, sources)
-    return execute(
-        command, settings, SparkInputs(spark, settings, sources), partial(SparkCluster, spark)
-    )
+    if settings.database:
+        catalog.open_database(spark, settings.database)
+    if command == "sql":
+        manifest = Manifest.open(settings.model or "")
+        text = (
+            catalog.answer(spark, manifest, settings.query, settings.format)
+            if settings.query
+            else ""
+        )
+        finished = Finished(manifest, text)
+    else:
+        finished = execute(
+            command, settings, SparkInputs(spark, settings, sources), partial(SparkCluster, spark)
+        )
+    if settings.database:
+        note = catalog.publish(spark, finished.manifest, settings.database)
+        finished = Finished(finished.manifest, f"{finished.summary}\n{note}".lstrip())
+    return finished

@@ -1,6 +1,7 @@
 """Spark settings for one machine."""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -12,7 +13,13 @@ QUIET = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
 }
-ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
+ENVIRONMENT = {
+    "SPARK_LOCAL_IP": "127.0.0.1",  # Nothing outside the machine needs to connect.
+    # Workers reuse freed memory instead of faulting in new pages for each large array.
+    "ARROW_DEFAULT_MEMORY_POOL": "system",
+    "MALLOC_MMAP_THRESHOLD_": str(GIB // 4),
+    "MALLOC_TRIM_THRESHOLD_": str(GIB // 2),
+}
 
 
 def _memory() -> int:
@@ -40,14 +47,14 @@ def sized() -> dict[str, str]:
     }
 
 
-def configured_master() -> bool:
-    """Whether a Spark installation's spark-defaults.conf names a master."""
-    folder = os.environ.get("SPARK_CONF_DIR") or os.path.join(
-        os.environ.get("SPARK_HOME", os.devnull), "conf"
-    )
-    defaults = Path(folder, "spark-defaults.conf")
-    return defaults.exists() and any(
-        line.startswith("spark.master") for line in defaults.read_text().splitlines()
+def properties(path: str | None = None) -> dict[str, str]:
+    """The settings in a properties file, or else in the installation's spark-defaults.conf."""
+    home = os.environ.get("SPARK_HOME", os.devnull)
+    file = Path(path or f"{os.environ.get('SPARK_CONF_DIR', f'{home}/conf')}/spark-defaults.conf")
+    return dict(
+        re.findall(
+            r"(?m)^\s*(spark\.[^\s=]+)[ \t=]+(.*?)\s*$", file.read_text() if file.is_file() else ""
+        )
     )
 
 

@@ -17,6 +17,7 @@ from pyspark.sql import types as T
 from acu_spark.errors import AcuError
 from acu_spark.inputs import columns, items, text
 from acu_spark.inputs.locate import Located
+from acu_spark.inputs.parquet import parquet_pieces
 from acu_spark.rows import ITEM, RATING, SURPLUS, TIME, USER
 from acu_spark.settings import Settings, flag
 from acu_spark.spark.session import reason
@@ -76,6 +77,7 @@ class SparkInputs:
     ) -> None:
         self.spark, self.settings, self.sources = spark, settings, sources
         self.chosen = columns.chosen_names(settings)
+        self._listed: dict[str, pa.Table] = {}
 
     def has(self, name: str) -> bool:
         return name in self.sources
@@ -210,11 +212,32 @@ class SparkInputs:
         source = self.sources[name]
         if isinstance(source, Located) and source.format == "text":
             return self._text(source, name, feedback)
+        if isinstance(source, Located) and self._is_plain_parquet(source, name):
+            return Source(
+                parquet_pieces(source.paths, self.chosen, feedback, source.name), source.name
+            )
         return Source(self.standard(self._typed(name), name, feedback), self._label(name))
 
+    def _is_plain_parquet(self, source: Located, name: str) -> bool:
+        """Folder names that hold columns, and --where, need Spark's own reader."""
+        partitioned = any("=" in path.removeprefix(source.name) for path in source.paths)
+        return (
+            source.format == "parquet"
+            and not partitioned
+            and not (name == "ratings" and self.settings.where)
+        )
+
+    def links(self, name: str) -> Source:
+        inputs = SparkInputs(self.spark, self.settings, self.sources)
+        inputs.chosen = columns.LINKS
+        return inputs.ratings(name, "pairs")
+
     def items(self, name: str) -> pa.Table | None:
-        if not self.has(name):
-            return None
+        if self.has(name) and name not in self._listed:
+            self._listed[name] = self._read_items(name)
+        return self._listed.get(name)
+
+    def _read_items(self, name: str) -> pa.Table:
         source, label = self.sources[name], self._label(name)
         if isinstance(source, Located) and source.format == "text":
             return items.tidy(

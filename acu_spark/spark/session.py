@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import tempfile
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -60,30 +61,54 @@ def _submitted() -> bool:
     )
 
 
-def _configure_locally(builder: SparkSession.Builder) -> SparkSession.Builder:
-    """Defaults give way to spark-defaults.conf, and to PYSPARK_SUBMIT_ARGS."""
+@contextmanager
+def _without_jvm_output() -> Iterator[None]:
+    """A JVM that starts in here writes its banners to a file, which is shown if it fails."""
+    with tempfile.TemporaryFile() as log:
+        terminal = os.dup(2)
+        if not os.environ.get("ACU_SPARK_LOG"):
+            os.dup2(log.fileno(), 2)
+        try:
+            yield
+        except Exception:
+            log.seek(0)
+            os.write(terminal, log.read())
+            raise
+        finally:
+            os.dup2(terminal, 2)
+            os.close(terminal)
+
+
+def _start(builder: SparkSession.Builder) -> SparkSession:
+    """Local defaults give way to spark-submit, spark-defaults.conf and PYSPARK_SUBMIT_ARGS."""
+    if _submitted():
+        return builder.getOrCreate()
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
-    if "PYSPARK_SUBMIT_ARGS" in os.environ or local.configured_master():
-        return builder
     local.require_java()
-    for name, value in local.ENVIRONMENT.items():
-        os.environ.setdefault(name, value)
-    for name, value in (local.QUIET | local.sized()).items():
-        builder = builder.config(name, value)
-    return builder
+    configured, defaults = local.properties(), dict(local.QUIET)
+    if "spark.master" not in configured and "PYSPARK_SUBMIT_ARGS" not in os.environ:
+        defaults |= local.sized()
+        os.environ.update(local.ENVIRONMENT | os.environ)
+    with _without_jvm_output():
+        return builder.config(
+            map={key: defaults[key] for key in defaults.keys() - configured.keys()}
+        ).getOrCreate()
 
 
 @contextmanager
-def spark_session(name: str) -> Iterator[SparkSession]:
-    """The active session, or a new one, which is stopped afterwards."""
+def spark_session(name: str, catalog: bool = False) -> Iterator[SparkSession]:
+    """The active session, or a new one, which is stopped afterwards.
+
+    With `catalog`, a new session gets the Hive metastore, whose tables outlast it.
+    """
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     if active := SparkSession.getActiveSession():
         yield active
         return
     builder = SparkSession.builder.appName(f"acu-spark {name}")
-    if not _submitted():
-        builder = _configure_locally(builder)
-    spark = builder.getOrCreate()
+    if catalog and "SPARK_REMOTE" not in os.environ:
+        builder = builder.enableHiveSupport()
+    spark = _start(builder)
     try:
         for option, value in READING.items():
             try:

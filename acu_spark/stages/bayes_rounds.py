@@ -103,9 +103,9 @@ def _update_items(task: Task, block: int, training: Training, before: State, aft
     task.scratch.save(f"{after.folder}/moments/{block}", {"moments": device.get(items.moments)})
 
 
-def run_rounds(cluster: Cluster, training: Training, state: State, rounds: int) -> State:
-    """The items' features must be in `training.name/features`, a part for each item block."""
-    for turn in range(rounds):
+def run_rounds(cluster: Cluster, rounds: list[Training], state: State) -> State:
+    """A round on each set of users, whose folder holds `features` for each item block."""
+    for turn, training in enumerate(rounds):
         folder = f"{training.name}/round-{turn}"
         folded = cluster.map(_fold_users, training.blocks, training, state, folder)
         after = replace(

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
+from threadpoolctl import ThreadpoolController
 
 from acu_spark.device import Device, pick_device
 from acu_spark.errors import AcuError
+from acu_spark.stages.journal import Journal
 from acu_spark.storage.scratch import Scratch
 
 Outcome = dict[str, Any]  # small, and of the kinds that `Scratch` saves
@@ -33,6 +35,24 @@ class Task:
         return {**outcome, "device": self.device.name if "device" in vars(self) else None}
 
 
+@runtime_checkable
+class Pieces(Protocol):
+    """A table that tasks read for themselves."""
+
+    def __len__(self) -> int: ...
+
+    def batches(self, piece: int) -> Iterator[pa.RecordBatch]: ...
+
+
+def _scan_piece(
+    task: Task, piece: int, step: Step, source: Pieces, args: Iterable[Any]
+) -> Outcome | None:
+    return step(task, source.batches(piece), *args)
+
+
+_thread_pools = cache(ThreadpoolController)
+
+
 def _probe(task: Task, _: int) -> Outcome:
     try:
         task.scratch.load("probe")
@@ -54,26 +74,38 @@ class Cluster:
     def __init__(self, scratch: Scratch, device: str = "cpu", device_number: int = 0) -> None:
         self.scratch, self.device, self.device_number = scratch, device, device_number
         self.devices_used: set[str] = set()
+        self.journal: Journal | None = None
 
     def check(self) -> None:
         """Fail now if tasks lack the chosen device, or cannot reach the scratch folder."""
         self.scratch.save("probe", {"here": True})
-        self.map(_probe, 1)
+        self.map(_probe, 2)  # Two, so that a second worker warms up meanwhile.
+
+    def _recorded(self, perform: Callable[[], list[Outcome]]) -> list[Outcome]:
+        return self.journal.through(perform) if self.journal else perform()
 
     def map(self, step: Step, count: int, *args: Any) -> list[Outcome]:
         """Run `step(task, number, *args)` for each number below `count`."""
-        outcomes = self._map(step, count, args) if count else []
+        outcomes = self._recorded(lambda: self._map(step, count, args)) if count else []
         self.devices_used.update(filter(None, (outcome["device"] for outcome in outcomes)))
         return outcomes
 
     def here(self, step: Step, *args: Any) -> Outcome:
-        """Run `step(task, *args)` on the driver, for work no larger than items x rank."""
-        return Task(self.scratch).run(step, *args)
+        """Run `step(task, *args)` on the driver, for work no larger than items x rank.
+
+        BLAS gets one thread, as in a task, so that sums do not depend on the driver's size.
+        """
+        with _thread_pools().limit(limits=1):
+            return self._recorded(lambda: [Task(self.scratch).run(step, *args)])[0]
 
     def scan(self, step: Step, source: Any, *args: Any) -> list[Outcome]:
-        """Run `step(task, batches, *args)` over each partition of a table."""
-        batches: Iterator[pa.RecordBatch] = iter(source.to_batches())
-        return [Task(self.scratch).run(step, batches, *args)]
+        """Run `step(task, batches, *args)` over each partition of a table, or each of `Pieces`."""
+        if isinstance(source, Pieces):
+            return self.map(_scan_piece, len(source), step, source, args)
+        return self._recorded(lambda: self._scan(step, source, args))
+
+    def _scan(self, step: Step, source: Any, args: Iterable[Any]) -> list[Outcome]:
+        return [Task(self.scratch).run(step, iter(source.to_batches()), *args)]
 
     def _map(self, step: Step, count: int, args: Iterable[Any]) -> list[Outcome]:
         task = Task(self.scratch, self.device, self.device_number)

@@ -79,18 +79,50 @@ def _locate(task: Task, block: int, plan: Plan, stored: StoredModel) -> None:
     )
 
 
+def locate_users(cluster: Cluster, plan: Plan, stored: StoredModel) -> None:
+    """Leave each block's `clusters/vectors` and `clusters/points` in the scratch folder."""
+    cluster.map(_locate, len(plan.data.rows), plan, stored)
+
+
 def _cluster(
     task: Task, pieces: list[Outcome], count: int, least: int, seed: list[int]
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """k-means over all the pieces, seeded from their core users; the labels piece by piece."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """k-means over all the pieces, seeded from their core users."""
     device, core = task.device, np.concatenate([piece["core"] for piece in pieces])
     points = device.put(np.concatenate([piece["points"] for piece in pieces]))
     seeds = points[device.put(core)] if core.sum() >= 2 * count else points
-    labels, centres = kmeans.kmeans(
-        device, points, kmeans.seed(device, seeds, count, np.random.default_rng(seed)), least
+    start = kmeans.seed(device, seeds, count, np.random.default_rng(seed))
+    labels, centres = kmeans.kmeans(device, points, start, least)
+    return labels, device.get(centres)
+
+
+def _by_piece(labels: np.ndarray, pieces: list[Outcome]) -> list[np.ndarray]:
+    return np.split(labels, np.cumsum([len(piece["points"]) for piece in pieces])[:-1])
+
+
+def route(task: Task, block: int, plan: Plan, homes: np.ndarray, columns: Outcome) -> Outcome:
+    """Send each user's `columns` to the region in `homes`."""
+    pieces = (
+        {"rows": rows, **{name: columns[name][rows] for name in columns}}
+        for rows in group(homes, plan.regions)
     )
-    return np.split(labels, np.cumsum([len(piece["core"]) for piece in pieces])[:-1]), device.get(
-        centres
+    task.scratch.save(f"clusters/routed/{block}", *pieces)
+    return {"sizes": np.bincount(homes, minlength=plan.regions)}
+
+
+def routed(task: Task, plan: Plan, region: int) -> list[Outcome]:
+    return [
+        task.scratch.load(f"clusters/routed/{block}", region)
+        for block in range(len(plan.data.rows))
+    ]
+
+
+def save_labels(task: Task, region: int, pieces: list[Outcome], labels: np.ndarray) -> None:
+    """`labels` number the region's own ACUs from 0."""
+    parts = zip(pieces, _by_piece(labels, pieces), strict=True)
+    task.scratch.save(
+        f"clusters/labels/{region}",
+        *({"rows": piece["rows"], "labels": some} for piece, some in parts),
     )
 
 
@@ -100,7 +132,8 @@ def _draw_regions(task: Task, _: int, plan: Plan) -> None:
     ]
     labels, centres = _cluster(task, pieces, plan.regions, plan.least, [plan.seed])
     task.scratch.save(
-        "clusters/regions", *({"labels": some, "centres": centres} for some in labels)
+        "clusters/regions",
+        *({"labels": some, "centres": centres} for some in _by_piece(labels, pieces)),
     )
 
 
@@ -109,36 +142,22 @@ def _route(task: Task, block: int, plan: Plan) -> Outcome:
     regions = task.scratch.load("clusters/regions", block)
     homes = kmeans.assign(device, device.put(users["points"]), device.put(regions["centres"]))
     homes[plan.sampled(task.scratch, block)] = regions["labels"]  # These keep every region filled.
-    pieces = (
-        {"rows": rows, "points": users["points"][rows], "core": users["core"][rows]}
-        for rows in group(homes, plan.regions)
-    )
-    task.scratch.save(f"clusters/routed/{block}", *pieces)
-    return {"sizes": np.bincount(homes, minlength=plan.regions)}
+    return route(task, block, plan, homes, users)
 
 
 def _cluster_region(task: Task, region: int, plan: Plan, shares: list[int]) -> Outcome:
-    pieces = [
-        task.scratch.load(f"clusters/routed/{block}", region)
-        for block in range(len(plan.data.rows))
-    ]
+    pieces = routed(task, plan, region)
     labels, centres = _cluster(task, pieces, shares[region], plan.least, [plan.seed, region])
-    parts = (
-        {"rows": piece["rows"], "labels": some} for piece, some in zip(pieces, labels, strict=True)
-    )
-    task.scratch.save(f"clusters/labels/{region}", *parts)
+    save_labels(task, region, pieces, labels)
     return {"centres": centres}
 
 
-def cluster_users(cluster: Cluster, plan: Plan, stored: StoredModel) -> Clusters:
-    """Also leaves each block's `clusters/vectors` and `clusters/points` in the scratch folder."""
-    blocks = len(plan.data.rows)
-    cluster.map(_locate, blocks, plan, stored)
+def cluster_users(cluster: Cluster, plan: Plan) -> Clusters:
+    """After `locate_users`."""
     cluster.map(_draw_regions, 1, plan)
-    sizes = np.sum([outcome["sizes"] for outcome in cluster.map(_route, blocks, plan)], axis=0)
+    sizes = np.sum([one["sizes"] for one in cluster.map(_route, len(plan.data.rows), plan)], axis=0)
     shares = kmeans.apportion(sizes, plan.acus, plan.least)
-    regions = cluster.map(_cluster_region, plan.regions, plan, shares.tolist())
-    return Clusters(
-        np.repeat(np.arange(plan.regions), shares),
-        np.concatenate([one["centres"] for one in regions]),
-    )
+    centres = [
+        one["centres"] for one in cluster.map(_cluster_region, plan.regions, plan, shares.tolist())
+    ]
+    return Clusters(np.repeat(np.arange(plan.regions), shares), np.concatenate(centres))

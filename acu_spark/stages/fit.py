@@ -56,8 +56,8 @@ def _core_residuals(
     """The core users' ratings, less the item's and the user's bias."""
     chosen = training.members(task.scratch, block)
     if core:
-        chosen &= core.ranks(task.scratch, block) > 0
-    rows = training.data.rows.load(task.scratch, block)[chosen]
+        chosen &= core.ranks(task.scratch, training.place(block)) > 0
+    rows = training.data.rows.load(task.scratch, training.place(block))[chosen]
     counts = sparse.row_counts(rows)
     residuals = (
         scale.standardise(rows.data) - _item_means(task.scratch, training, scale)[rows.indices]
@@ -112,14 +112,15 @@ def fit(
     picks = decompose(cluster, _picks(training, rank), PASSES, seed)
     if not training.data.rated:
         return Fit(training, picks, None)
-    rows = partial(_core_residuals, training, core, scale)
-    tastes = Subspace(f"{training.name}/tastes", rows, training.blocks, width, bayes.RANK - 1)
+    sample = training.sample()
+    rows = partial(_core_residuals, sample, core, scale)
+    tastes = Subspace(f"{training.name}/tastes", rows, sample.blocks, width, bayes.RANK - 1)
     state = State(
         f"{training.name}/start", width, scale, bayes.Population.start(bayes.RANK), block_items
     )
     cluster.here(_start_items, training, decompose(cluster, tastes, PASSES, seed), state)
     cluster.here(_describe_items, training, picks, state)
-    return Fit(training, picks, run_rounds(cluster, training, state, ROUNDS))
+    return Fit(training, picks, run_rounds(cluster, [sample] * (ROUNDS - 1) + [training], state))
 
 
 def refit(cluster: Cluster, training: Training, earlier: Fit, rank: int) -> Fit:
@@ -132,4 +133,5 @@ def refit(cluster: Cluster, training: Training, earlier: Fit, rank: int) -> Fit:
         return Fit(training, picks, None)
     state = replace(state, scale=replace(state.scale, low=scale.low, high=scale.high))
     cluster.here(_describe_items, training, picks, state)
-    return Fit(training, picks, run_rounds(cluster, training, state, MORE_ROUNDS))
+    rounds = MORE_ROUNDS if training.sample() == training else 1
+    return Fit(training, picks, run_rounds(cluster, [training] * rounds, state))

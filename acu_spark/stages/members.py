@@ -64,39 +64,19 @@ def _nearest_core(
     return nearest, np.linalg.norm(points[nearest] - centres[:, None], axis=2)
 
 
-def _enrol(
-    task: Task,
-    block: int,
-    tally: Tally,
-    clusters: Clusters,
-    core: Core,
-    holdout: Holdout,
-    folder: str,
-) -> Outcome:
+def count_members(task: Task, block: int, tally: Tally, clusters: Clusters, folder: str) -> None:
+    """Write the block's part of `user_acus`, and leave its sums for the tally."""
     data, scratch, device = tally.data, task.scratch, task.device
     users = Users(data.user_ids(scratch, block), data.rows.load(scratch, block))
-    labels, ranks = clusters.labels(scratch, block, len(users.ids)), core.ranks(scratch, block)
-    vectors, points = (
+    labels, vectors = (
+        clusters.labels(scratch, block, len(users.ids)),
         scratch.load(f"clusters/vectors/{block}"),
-        scratch.load(f"clusters/points/{block}")["points"],
     )
-    distances = np.linalg.norm(points - clusters.centres[labels], axis=1)
-    files.write_part(
-        f"{folder}/user_acus",
-        block,
-        pa.table({"user_id": users.ids, "acu_id": labels.astype(np.int32), "distance": distances}),
+    distances = np.linalg.norm(
+        scratch.load(f"clusters/points/{block}")["points"] - clusters.centres[labels], axis=1
     )
-    about = {
-        "role": pa.array(ROLES).take(holdout.roles(data.hashes(scratch, block))),
-        "core_rank": pa.array(ranks.astype(np.int32), mask=ranks == 0),
-        "factors": to_lists(vectors["tastes"]),
-    }
-    files.write_part(
-        f"{folder}/user_factors",
-        block,
-        pa.table(users.columns(data.item_ids(scratch), data.rated) | about),
-    )
-
+    table = {"user_id": users.ids, "acu_id": labels.astype(np.int32), "distance": distances}
+    files.write_part(f"{folder}/user_acus", block, pa.table(table))
     sums = {
         name: device.get(kmeans.cluster_sums(device, device.put(rows), labels, tally.acus))
         for name, rows in vectors.items()
@@ -112,6 +92,27 @@ def _enrol(
     )
     scratch.save(f"tally/ratings/{block}", *parts)
 
+
+def _enrol(
+    task: Task,
+    block: int,
+    tally: Tally,
+    clusters: Clusters,
+    core: Core,
+    holdout: Holdout,
+    folder: str,
+) -> Outcome:
+    count_members(task, block, tally, clusters, folder)
+    data, scratch, ranks = tally.data, task.scratch, core.ranks(task.scratch, block)
+    users = Users(data.user_ids(scratch, block), data.rows.load(scratch, block))
+    about = {
+        "role": pa.array(ROLES).take(holdout.roles(data.hashes(scratch, block))),
+        "core_rank": pa.array(ranks.astype(np.int32), mask=ranks == 0),
+        "factors": to_lists(scratch.load(f"clusters/vectors/{block}")["tastes"]),
+    }
+    table = users.columns(data.item_ids(scratch), data.rated) | about
+    files.write_part(f"{folder}/user_factors", block, pa.table(table))
+    points = scratch.load(f"clusters/points/{block}")["points"]
     nearest, gaps = _nearest_core(task, points[ranks > 0], clusters.centres)
     return {"users": users.ids.take(np.flatnonzero(ranks)[nearest.ravel()]), "distances": gaps}
 

@@ -1,6 +1,6 @@
 """The users that one fit learns from, and their totals."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -12,6 +12,8 @@ from acu_spark.stages.dataset import Dataset
 from acu_spark.stages.holdout import TRAIN, Holdout
 from acu_spark.storage.scratch import Scratch
 
+SAMPLE_RATINGS, SAMPLE_RATINGS_AN_ITEM = 4_000_000, 150
+
 
 @dataclass(frozen=True)
 class Training:
@@ -20,16 +22,31 @@ class Training:
     name: str
     data: Dataset
     holdout: Holdout
+    stride: int = 1  # only every so-manyth block takes part
 
     @property
     def blocks(self) -> int:
-        return len(self.data.rows)
+        return len(self.data.rows) // self.stride
+
+    def sample(self) -> "Training":
+        """A few blocks of a large table, from which a fit gets most of the way."""
+        enough = max(SAMPLE_RATINGS, SAMPLE_RATINGS_AN_ITEM * self.data.items)
+        return replace(
+            self, stride=max(min(round(self.data.ratings / enough), self.blocks // 2), 1)
+        )
+
+    def place(self, block: int) -> int:
+        """Where in `data` one of these blocks is."""
+        return block * self.stride
 
     def members(self, scratch: Scratch, block: int) -> np.ndarray:
-        return self.holdout.having(TRAIN, self.data.hashes(scratch, block))
+        return self.holdout.having(TRAIN, self.data.hashes(scratch, self.place(block)))
 
     def load(self, scratch: Scratch, block: int) -> sp.csr_array:
-        rows, members = self.data.rows.load(scratch, block), self.members(scratch, block)
+        rows, members = (
+            self.data.rows.load(scratch, self.place(block)),
+            self.members(scratch, block),
+        )
         return rows if members.all() else rows[members]
 
     def item_totals(self, scratch: Scratch) -> tuple[np.ndarray, np.ndarray]:

@@ -71,7 +71,7 @@ def is_output(folder: str) -> bool:
 
 
 @contextmanager
-def _exclusive(output: str) -> Iterator[None]:
+def exclusive(output: str) -> Iterator[None]:
     """Keep other jobs from committing meanwhile, where the file system has locks."""
     if not files.is_local(output):
         yield
@@ -138,15 +138,19 @@ class Run:
         }
 
     def commit(self, facts: dict[str, Any]) -> Manifest:
-        """Make this run current. It inherits the tables that it does not outdate."""
-        files.remove(self.work)
-        tables = {name: f"runs/{self.id}/{name}" for name in self.tables()}
+        """Make this run current. It inherits the tables that it does not outdate.
+
+        `facts["tables"]` may name tables of earlier runs, relative to the output, to carry along.
+        """
+        tables = facts.get("tables", {}) | {
+            name: f"runs/{self.id}/{name}" for name in self.tables()
+        }
         pages = {
             one.base_name: f"runs/{self.id}/{one.base_name}"
             for one in files.children(self.folder).values()
             if one.is_file and one.base_name[0].isalpha()
         }
-        with _exclusive(self.output):
+        with exclusive(self.output):
             content = {
                 "product": PRODUCT,
                 "format_version": FORMAT_VERSION,
@@ -161,6 +165,7 @@ class Run:
             if files.is_local(self.output):
                 with suppress(OSError):  # Some mounts have no links.
                     _link(manifest, self)
+        files.remove(self.work)
         return manifest
 
     def abandon(self) -> None:
@@ -181,7 +186,9 @@ def _inherit(earlier: Manifest | None, own: dict[str, Any]) -> dict[str, Any]:
     if new_model:
         return {**own, "tables": kept | own["tables"]}
     facts = {
-        key: earlier.content[key] for key in ("model", "rating_scale") if key in earlier.content
+        key: earlier.content[key]
+        for key in ("model", "rating_scale", "views")
+        if key in earlier.content
     }
     return {
         **facts,

@@ -1,0 +1,122 @@
+"""The commands as functions that take and give DataFrames."""
+
+import atexit
+import html
+import shutil
+import tempfile
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+from pyspark.sql import DataFrame, SparkSession
+
+from acu_spark.errors import AcuError
+from acu_spark.model import Model
+from acu_spark.settings import Settings, options
+from acu_spark.spark.catalog import read_table
+from acu_spark.spark.launch import check_paths, run_on
+from acu_spark.storage.runs import Manifest
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    """A finished run. Each table is an attribute and a key, such as `result.acus`."""
+
+    spark: SparkSession
+    manifest: Manifest
+    summary: str
+
+    @property
+    def output(self) -> str:
+        return self.manifest.output
+
+    @property
+    def run(self) -> str:
+        """The run's own folder, which later runs do not change."""
+        return f"{self.output}/runs/{self.manifest.content['run_id']}"
+
+    @property
+    def tables(self) -> list[str]:
+        return sorted(self.manifest.tables)
+
+    def __fspath__(self) -> str:
+        return self.run
+
+    def __getitem__(self, name: str) -> DataFrame:
+        return read_table(self.spark, self.manifest.tables[name])
+
+    def __getattr__(self, name: str) -> DataFrame:
+        if "manifest" not in vars(self) or name not in self.manifest.tables:
+            raise AttributeError(f"The result has no table {name!r}.")
+        return self[name]
+
+    def __repr__(self) -> str:
+        return self.summary
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(self.summary)}</pre>"
+
+    def load(self) -> Model:
+        """The Spark-free model."""
+        return Model(self.run)
+
+
+def _run(command: str, given: dict[str, Any]) -> Result:
+    """Any input may be a DataFrame. Without `output`, tables last as long as the process."""
+    inputs = [name for name, option in options(command).items() if option.value == "INPUT"]
+    frames = {name: given.pop(name) for name in inputs if hasattr(given.get(name), "sparkSession")}
+    if streams := [name for name, frame in frames.items() if frame.isStreaming]:
+        raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
+    spark = (
+        next((frame.sparkSession for frame in frames.values()), None)
+        or SparkSession.getActiveSession()
+    )
+    if spark is None:
+        raise AcuError("There is no SparkSession. Start one, or pass a DataFrame.")
+    if given.get("output") is None:
+        given["output"] = tempfile.mkdtemp(prefix="acu-spark-")
+        atexit.register(shutil.rmtree, given["output"], ignore_errors=True)
+    settings = Settings.of(command, given)
+    finished = run_on(spark, command, settings, check_paths(command, settings, frames))
+    return Result(spark, finished.manifest, finished.summary)
+
+
+def condense(ratings: DataFrame | str, **options: Any) -> Result:
+    """Select the core, train ACUs and evaluate them. Options are the command's."""
+    return _run("condense", {"ratings": ratings, **options})
+
+
+def select_core(ratings: DataFrame | str, **options: Any) -> Result:
+    """Find exact cosine neighbours, and rank the core users."""
+    return _run("select-core", {"ratings": ratings, **options})
+
+
+def train_acu(ratings: DataFrame | str, **options: Any) -> Result:
+    """Condense all users into ACUs. `core` may be the result of `select_core`."""
+    return _run("train-acu", {"ratings": ratings, **options})
+
+
+def evaluate(model: Result | str, **options: Any) -> DataFrame:
+    """The table `metrics`."""
+    return _run("evaluate", {"model": model, **options})["metrics"]
+
+
+def predict(model: Result | str, pairs: DataFrame | str, **options: Any) -> DataFrame:
+    """The table `predictions`."""
+    return _run("predict", {"model": model, "pairs": pairs, **options})["predictions"]
+
+
+def recommend(model: Result | str, **options: Any) -> DataFrame:
+    """The table `recommendations`."""
+    return _run("recommend", {"model": model, **options})["recommendations"]
+
+
+def export(model: Result | str, **options: Any) -> DataFrame:
+    """The ACUs as `user_id, item_id, rating`."""
+    return _run("export", {"model": model, **options})["acu_export"]
+
+
+def update(events: DataFrame, model: Result | str, output: str, **options: Any) -> Any:
+    """Start keeping a model current from a streaming DataFrame, and return the query."""
+    settings = Settings.of("update", {"model": model, "output": output, **options})
+    return import_module("acu_spark.spark.update").start(events.sparkSession, events, settings)

@@ -1,0 +1,205 @@
+"""What the tables and their columns mean, for the catalog's comments and for the docs."""
+
+SHARED = {
+    "user_id": "The user's id, in the input's type.",
+    "item_id": "The item's id, in the input's type.",
+    "acu_id": "The ACU's number, from 0.",
+    "rank": "The place in the list, from 1.",
+    "title": "The item's title in --items.",
+}
+_NEIGHBORS = {
+    "neighbor_id": "The neighbour's id.",
+    "rank": "",
+    "similarity": "The cosine of the two whole vectors, above 0.",
+}
+_SUPPORT = {
+    "support": "How many members really rated the item.",
+    "observed_mean": "Their mean rating; null if they are fewer than 5.",
+}
+_MODELLED = "The modelled rating, within the input's scale; null for implicit data."
+
+# For each table, what a row is, and its columns. An empty text stands for the one in SHARED.
+TABLES: dict[str, tuple[str, dict[str, str]]] = {
+    "core_users": (
+        "A core user.",
+        {"user_id": "", "rank": "", "score": "What --method ranks users by."},
+    ),
+    "core_ratings": (
+        "A core user's real rating.",
+        {"user_id": "", "item_id": "", "rating": "Null for implicit data."},
+    ),
+    "user_neighbors": (
+        "One of a user's nearest users. Ties go to the smaller id.",
+        {"user_id": "", **_NEIGHBORS},
+    ),
+    "item_neighbors": (
+        "One of an item's nearest items. Ties go to the smaller id.",
+        {"item_id": "", **_NEIGHBORS},
+    ),
+    "acus": (
+        "An Artificial Core User.",
+        {
+            "acu_id": "",
+            "block": "The row block that trained it.",
+            "members": "How many users it stands for.",
+            "label": "What sets its members apart.",
+            "ratings": "How many ratings its members gave.",
+            "mean_rating": "Their mean.",
+        },
+    ),
+    "acu_ratings": (
+        "An ACU and an item. Every pair has a row.",
+        {
+            "acu_id": "",
+            "item_id": "",
+            "rating": _MODELLED,
+            "affinity": "Modelled, in proportion to how likely a member is to pick the item.",
+            **_SUPPORT,
+        },
+    ),
+    "user_acus": (
+        "A user of the input.",
+        {
+            "user_id": "",
+            "acu_id": "The ACU that stands for the user.",
+            "distance": "From the centre of its members; about 1 separates typical users.",
+        },
+    ),
+    "items": (
+        "A rated item.",
+        {
+            "item_id": "",
+            "title": "",
+            "ratings": "How many users rated it.",
+            "genres": "Its genres in --items.",
+            "mean_rating": "Its mean rating; null under 5 ratings.",
+        },
+    ),
+    "acu_items": (
+        "An item that sets an ACU apart, rated by at least 3 of its members.",
+        {
+            "acu_id": "",
+            "kind": "liked or disliked.",
+            "rank": "",
+            "item_id": "",
+            "title": "",
+            "lift": "The share of members who rated it, over the share of all users.",
+            "rating": _MODELLED,
+            **_SUPPORT,
+            "population_mean": "All users' mean rating; null under 5 ratings.",
+        },
+    ),
+    "acu_genres": (
+        "An ACU and a genre.",
+        {
+            "acu_id": "",
+            "genre": "A genre in --items.",
+            "share": "The share of members' ratings that are of this genre.",
+            "lift": "That share, over all users' share.",
+        },
+    ),
+    "acu_core_users": (
+        "One of the 5 real core users nearest to an ACU.",
+        {"acu_id": "", "user_id": "", "rank": "", "distance": "As in user_acus."},
+    ),
+    "acu_quality": (
+        "A number of ACUs that was tried on the validation users.",
+        {
+            "acus": "The number.",
+            "rmse": "Of predicted ratings.",
+            "ndcg": "Of lists of 30 among the 4,096 most rated items.",
+        },
+    ),
+    "metrics": (
+        "A score on held-out ratings.",
+        {
+            "model": "acu, or a baseline.",
+            "metric": "Such as rmse, mae, recall@10 or ndcg@10.",
+            "value": "The score.",
+        },
+    ),
+    "predictions": (
+        "A row of --pairs.",
+        {
+            "user_id": "",
+            "item_id": "",
+            "prediction": "The predicted rating; for implicit data, the score.",
+        },
+    ),
+    "recommendations": (
+        "An item in a user's list.",
+        {
+            "user_id": "",
+            "item_id": "",
+            "rank": "",
+            "score": "What the list is ordered by.",
+            "title": "",
+            "source": "personal, or popular if no item of the history is known.",
+        },
+    ),
+    "acu_export": (
+        "An ACU's rating, as ordinary training data.",
+        {
+            "user_id": "The ACU's number.",
+            "item_id": "",
+            "rating": "The modelled rating; for implicit data, the affinity where it is above 0.",
+        },
+    ),
+    "bad_rows": (
+        "An input row that was set aside, as text.",
+        {
+            **dict.fromkeys(("user_id", "item_id", "rating", "timestamp"), "As in the input."),
+            "reason": "What is wrong.",
+        },
+    ),
+    "run_history": (
+        "A finished run in this output, pruned ones included.",
+        {
+            "run_id": "Its folder under runs.",
+            "command": "What it ran.",
+            "finished": "When, in UTC.",
+            "seconds": "The time in its stages.",
+            "fingerprint": "A hash of the input's rows, whatever their order.",
+            **{name: f"How many {name} it read." for name in ("users", "items", "ratings")},
+            "acus": "How many ACUs it made.",
+            "rmse": "The ACUs' RMSE, if it evaluated them.",
+            "ndcg": "Their nDCG@10.",
+        },
+    ),
+    "item_factors": (
+        "An item of the model.",
+        {
+            "item_id": "",
+            "ratings": "How many users rated it.",
+            "affinity": "Its vector in the affinity channel.",
+            "mean": "Its mean, in deviations from the global mean.",
+            "doubt": "The variance that comes of having few ratings.",
+            "factors": "Its vector in the rating channel.",
+        },
+    ),
+    "user_factors": (
+        "A user of the model, with the history that predict and recommend serve them from.",
+        {
+            "user_id": "",
+            "item_ids": "The items that they rated.",
+            "ratings": "Their ratings, in the same order.",
+            "role": "train, validation or test.",
+            "core_rank": "Their place in the core, or null.",
+            "factors": "Their vector in the rating channel.",
+        },
+    ),
+    "acu_factors": (
+        "An ACU as vectors.",
+        {
+            "acu_id": "",
+            "factors": "In the rating channel.",
+            "affinity": "In the affinity channel.",
+            "position": "The centre of its members, where distances are measured.",
+        },
+    ),
+}
+
+
+def comments(table: str) -> dict[str, str]:
+    columns = TABLES.get(table.removeprefix("holdout_"), ("", {}))[1]
+    return SHARED | {name: text for name, text in columns.items() if text}
