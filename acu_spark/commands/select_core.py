@@ -1,23 +1,93 @@
 """`select-core`: neighbours, and the core users."""
 
 from acu_spark.commands.job import Job
+from acu_spark.errors import AcuError
+from acu_spark.settings import flag
 from acu_spark.stages import selection
-from acu_spark.stages.core import Core, write_core
+from acu_spark.stages.core import Core, core_count, write_core
 from acu_spark.stages.dataset import Dataset
+from acu_spark.stages.informative import informative_scores
+from acu_spark.stages.scores import ROW_METHODS, Scores, elect, row_scores
+from acu_spark.stages.selection import Comparison
+from acu_spark.stages.snapshot import take_snapshot
+from acu_spark.stages.trust import trust_scores
+
+LINEAR = ("informative", *ROW_METHODS)  # the methods that need no neighbours
+COSTLY_USERS, COSTLY_HIDDEN_USERS = 500_000, 20_000
+
+
+def check_options(job: Job) -> None:
+    """Refuse options that the method would ignore, before any work is done."""
+    settings, trusting = job.settings, job.settings.method.startswith("trust")
+    if trusting and not job.inputs.has("trust"):
+        raise AcuError(f"--method {settings.method} needs the links between users in --trust.")
+    if job.inputs.has("trust") and not trusting:
+        raise AcuError("--trust is read only by --method trust or trust-long-tail: add one.")
+    for name in ("center", "hidden_ratings"):
+        if getattr(settings, name) and settings.method in LINEAR:
+            raise AcuError(
+                f"--method {settings.method} compares no users, so leave out {flag(name)}."
+            )
+    if settings.center and settings.values == "boolean":
+        raise AcuError("Booleans have no mean to take away: drop --center or --values boolean.")
+
+
+def warn_of_cost(job: Job, users: int, hidden: bool, advice: str) -> None:
+    if users > (COSTLY_HIDDEN_USERS if hidden else COSTLY_USERS):
+        job.say(
+            f"Exact neighbours{' with hidden ratings' * hidden} compare every pair of {users:,} "
+            f"users, which may take hours on a few cores. {advice}"
+        )
+
+
+def _compare(job: Job, data: Dataset) -> tuple[Comparison, selection.Neighbors | None]:
+    """Write `item_neighbors`, and return them if hidden ratings need them."""
+    cluster, settings = job.cluster, job.settings
+    if settings.center and not data.rated:
+        raise AcuError("Implicit data has no ratings to centre, so leave out --center.")
+    advice = "--method informative takes time in proportion to the ratings."
+    warn_of_cost(job, data.users, settings.hidden_ratings, advice)
+    with job.stage("Finding item neighbours"):
+        comparison = Comparison.of(cluster, data, settings, "core")
+        items = comparison.item_neighbors(cluster)
+        cluster.map(selection.write_items, len(items.matrix), data, items, job.run.folder)
+    return comparison, items if settings.hidden_ratings else None
+
+
+def _trust(job: Job, data: Dataset) -> Scores:
+    with job.stage("Reading trust links"):
+        links = take_snapshot(job.cluster, job.inputs.links("trust"), "trust/snapshot")
+        scores, used = trust_scores(job.cluster, data, links)
+    job.summary.append(f"Trust: {used:,} of {links.rows:,} links lead to a user with ratings.")
+    return scores
+
+
+def _linear_scores(job: Job, data: Dataset, method: str, size: int) -> Scores:
+    if method == "informative":
+        return informative_scores(job.cluster, data, size, job.settings.seed, f"core/{method}")
+    return row_scores(job.cluster, data, method, job.settings.seed, f"core/{method}")
 
 
 def select_core(job: Job, data: Dataset) -> Core:
-    with job.stage("Finding item neighbours"):
-        selection.item_neighbors(job.cluster, data, job.settings, job.run.folder)
+    cluster, method, folder = job.cluster, job.settings.method, job.run.folder
+    core = Core("core/ranks", core_count(job.settings.core_size, data.users))
+    blend = [(_trust(job, data), 0.5)] if method.startswith("trust") else []
+    compared = None if method in LINEAR else _compare(job, data)
     with job.stage("Selecting core users"):
-        core = selection.select(job.cluster, data, job.settings, job.run.folder)
-        written = job.cluster.map(write_core, len(data.rows), data, core, job.run.folder)
+        if compared:
+            found = compared[0].user_neighbors(cluster, compared[1])
+            ballot = "similarity" if blend else method
+            blend.append((selection.vote(cluster, data, found, ballot, folder), 0.5))
+        if not compared or method == "trust-long-tail":
+            linear = method.removeprefix("trust-")
+            blend.append((_linear_scores(job, data, linear, core.size), 1.0))
+        elect(cluster, data, core, blend)
+        written = cluster.map(write_core, len(data.rows), data, core, folder)
     share = sum(block["ratings"] for block in written) / data.ratings
-    job.summary.append(
-        f"Core: {core.size:,} users by {job.settings.method}, who hold {share:.0%} of the input."
-    )
+    job.summary.append(f"Core: {core.size:,} users by {method}, who hold {share:.0%} of the input.")
     return core
 
 
 def run(job: Job) -> None:
+    check_options(job)
     select_core(job, job.dataset()[0])

@@ -2,22 +2,26 @@
 
 from dataclasses import asdict
 
-from acu_spark.commands import bayes_solver
+import pyarrow as pa
+
+from acu_spark.commands import bayes_solver, paper_solver
 from acu_spark.commands.job import Job
-from acu_spark.commands.select_core import select_core
+from acu_spark.commands.select_core import check_options, select_core
 from acu_spark.errors import AcuError
 from acu_spark.stages.acu_tables import Describing, write_acus, write_items
 from acu_spark.stages.catalogue import describe_items
 from acu_spark.stages.clustering import FEWEST_MEMBERS
-from acu_spark.stages.core import Core, read_core, write_core
+from acu_spark.stages.core import Core, empty_core, read_core, write_core
 from acu_spark.stages.dataset import Dataset
 from acu_spark.stages.holdout import Holdout
 from acu_spark.stages.members import enrol_members
+from acu_spark.stages.paper_training import MOST_CELLS, need_ratings
+from acu_spark.stages.snapshot import Snapshot
 from acu_spark.stages.training import Training
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest
 
-MOST_CELLS = 2**31  # of `acu_ratings`
+SOLVERS = {"bayes": bayes_solver, "paper": paper_solver}
 
 
 def _check_count(job: Job, data: Dataset) -> None:
@@ -51,13 +55,26 @@ def _core(job: Job, data: Dataset) -> Core:
 
 
 def train(job: Job) -> StoredModel:
-    settings, cluster, folder = job.settings, job.cluster, job.run.folder
+    check_options(job)
     listed = job.inputs.items("items")
     data, snapshot = job.dataset()
     _check_count(job, data)
-    items = describe_items(data.item_ids(cluster.scratch), listed)
-    core, holdout = _core(job, data), Holdout.plan(data.users, settings.seed)
-    everyone, solver = Training("published", data, Holdout(settings.seed)), bayes_solver
+    if job.settings.solver == "paper" or job.settings.paper_metrics:
+        need_ratings(
+            data.scale, "--paper-metrics" if job.settings.paper_metrics else "--solver paper"
+        )
+    items = describe_items(data.item_ids(job.cluster.scratch), listed)
+    return train_from(job, data, snapshot, _core(job, data), items)
+
+
+def train_from(
+    job: Job, data: Dataset, snapshot: Snapshot, core: Core, items: pa.Table
+) -> StoredModel:
+    """`items` comes from `describe_items`."""
+    settings, cluster, folder = job.settings, job.cluster, job.run.folder
+    holdout, solver = Holdout.plan(data.users, settings.seed), SOLVERS[settings.solver]
+    everyone = Training("published", data, Holdout(settings.seed))
+    start = core if settings.start == "core" else empty_core(cluster, data)
     facts = {
         "solver": settings.solver,
         "feedback": "explicit" if data.rated else "implicit",
@@ -66,11 +83,11 @@ def train(job: Job) -> StoredModel:
         "user_type": str(snapshot.user_type),
         "item_type": str(snapshot.item_type),
         "holdout": asdict(holdout),
-        **solver.train(job, everyone, core, holdout, settings.acus),
+        **solver.train(job, everyone, start, holdout, settings.acus),
     }
     model = StoredModel(job.run.tables(), facts)
     with job.stage("Clustering users"):
-        clusters = solver.assign(job, everyone, core, model)
+        clusters = solver.assign(job, everyone, start, model)
         tally = enrol_members(cluster, data, clusters, core, holdout, folder)
     with job.stage("Writing the ACUs"):
         members = tally.centroids(cluster.scratch)[0]

@@ -59,7 +59,7 @@ class MethodSettings:
         None,
         PAPER,
         "How many ACUs. By default the fewest, up to 512, that lose almost nothing; for the paper "
-        "solver, 9.4% of the users.",
+        "solver, 9.4% of the users up to 13,000.",
         parse=whole(1, 50_000),
     )
     solver: str = choice_field("bayes paper", TRAIN, "How the ACUs are trained.")
@@ -73,7 +73,7 @@ class MethodSettings:
 
     iterations: int = _paper(30, "outer iterations.", whole(1, 10_000))
     block_rank: int | None = _paper(
-        None, "the rank of a block. By default a fifth of its rows.", whole(1, 2000)
+        None, "the rank of a block. By default a fifth of its rows, and 8 at least.", whole(1, 2000)
     )
     batch_users: int = _paper(1500, "users in a training batch.", whole(10, 100_000))
     alpha: float | None = _paper(
@@ -82,7 +82,7 @@ class MethodSettings:
     beta: float | None = _paper(
         None, "the step of the user vectors. By default it suits the batch.", _number()
     )
-    eta: float = _paper(0.02, "how far a k-means step moves an ACU.", _number(1))
+    eta: float = _paper(0.1, "how far a k-means step moves an ACU.", _number(1))
     item_penalty: float = _paper(0.0, "lambda, which shrinks the item vectors.", _number())
     user_penalty: float = _paper(0.0, "gamma, which shrinks the user vectors.", _number())
 

@@ -20,7 +20,14 @@ from acu_spark.stages.samples import SAMPLES
 from acu_spark.stages.training import Training
 from acu_spark.stages.validation import gathered_trial
 from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel, Users, read_predictor, write_predictor
+from acu_spark.storage.model import (
+    EARLIER,
+    PUBLISHED,
+    StoredModel,
+    Users,
+    read_predictor,
+    write_predictor,
+)
 from acu_spark.storage.scratch import Scratch
 
 MOST_FACTORS = 512
@@ -37,6 +44,14 @@ class Contest:
     @property
     def holdout(self) -> Holdout:
         return Holdout(**self.model.facts["holdout"])
+
+    @property
+    def table(self) -> str:
+        """The item factors that are scored."""
+        return PUBLISHED if self.everyone else EARLIER
+
+    def predictor(self) -> Predictor:
+        return self.model.predictor(self.table)
 
     def totals(self, scratch: Scratch) -> dict[str, np.ndarray]:
         return scratch.total("baselines/totals", len(self.parts))

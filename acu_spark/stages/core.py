@@ -29,6 +29,21 @@ class Core:
         return scratch.load(self.name, block)["scores"]
 
 
+def all_users(scratch: Scratch, data: Dataset) -> pa.Array:
+    return pa.concat_arrays([data.user_ids(scratch, block) for block in range(len(data.rows))])
+
+
+def _clear(task: Task, _: int, data: Dataset, core: Core) -> None:
+    keep_best(task.scratch, data, core, np.zeros(data.users))
+
+
+def empty_core(cluster: Cluster, data: Dataset) -> Core:
+    """A core of nobody, from which a solver starts at random."""
+    core = Core("core/nobody", 0)
+    cluster.map(_clear, 1, data, core)
+    return core
+
+
 def core_count(size: float, users: int) -> int:
     """`size` is a share of the users if it is a float, and otherwise a count."""
     return min(size, users) if isinstance(size, int) else max(round(size * users), 1)

@@ -14,7 +14,6 @@ from acu_spark.stages.audience import Audience
 from acu_spark.stages.baselines import Baselines, Contest
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.holdout import Holdout
-from acu_spark.storage.model import EARLIER, PUBLISHED
 from acu_spark.storage.scratch import Scratch
 
 ORDER = ("acu", "core_users", "random_users", "biases", "user_mean", "popularity")
@@ -73,14 +72,7 @@ def _score(
     task: Task, block: int, trials: Trials, contest: Contest, baselines: Baselines
 ) -> Outcome:
     trial = trials(task.scratch, block)
-    sums = {
-        "acu": _sums(
-            task.device,
-            contest.model.predictor(PUBLISHED if contest.everyone else EARLIER),
-            trial,
-            True,
-        )
-    }
+    sums = {"acu": _sums(task.device, contest.predictor(), trial, True)}
     for name in baselines.constants:
         sums[name] = _sums(
             task.device,

@@ -1,13 +1,15 @@
 """Exact cosine top-K of a blocked matrix's rows, in tiles of the upper triangle."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 
 import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
+from acu_spark.algorithms.hidden_ratings import best_keys
 from acu_spark.device import keys
 from acu_spark.device.tile import Side
 from acu_spark.stages.blocks import Blocks
@@ -52,31 +54,38 @@ def neighbor_table(lists: sp.csr_array, first: int, row_ids: pa.Array, column: s
     )
 
 
-def _side(
-    task: Task, block: int, found: Neighbors, vectors: Vectors, floor: np.ndarray | None
-) -> Side:
-    return Side.of(
-        vectors(task, found.matrix.load(task.scratch, block)), found.matrix.bounds[block], floor
-    )
+# The keys of each block's nearest rows in a tile, given the keys that they must beat if any.
+Search = Callable[[Task, Neighbors, Sequence[int], Sequence[np.ndarray | None]], list[np.ndarray]]
 
 
-def _search_own(task: Task, block: int, found: Neighbors, vectors: Vectors) -> None:
-    (best,) = task.device.nearest([_side(task, block, found, vectors, None)], found.k)
+def _search_vectors(
+    vectors: Vectors,
+    task: Task,
+    found: Neighbors,
+    blocks: Sequence[int],
+    floors: Sequence[np.ndarray | None],
+) -> list[np.ndarray]:
+    matrix = found.matrix
+    sides = [
+        Side.of(vectors(task, matrix.load(task.scratch, block)), matrix.bounds[block], floor)
+        for block, floor in zip(blocks, floors, strict=True)
+    ]
+    return task.device.nearest(sides, found.k)
+
+
+def _search_own(task: Task, block: int, found: Neighbors, search: Search) -> None:
+    (best,) = search(task, found, [block], [None])
     name = f"{found.name}/tiles/own/{block}" if len(found.matrix) > 1 else f"{found.name}/{block}"
     task.scratch.save(name, {"keys": np.sort(best, axis=1)[:, ::-1]})
 
 
 def _search_pair(
-    task: Task, tile: int, pairs: list[tuple[int, int]], found: Neighbors, vectors: Vectors
+    task: Task, tile: int, pairs: list[tuple[int, int]], found: Neighbors, search: Search
 ) -> None:
     floors = [
         task.scratch.load(f"{found.name}/tiles/own/{block}")["keys"][:, -1] for block in pairs[tile]
     ]
-    sides = [
-        _side(task, block, found, vectors, floor)
-        for block, floor in zip(pairs[tile], floors, strict=True)
-    ]
-    best = task.device.nearest(sides, found.k)
+    best = search(task, found, pairs[tile], floors)
     task.scratch.save(f"{found.name}/tiles/{tile}", *({"keys": side} for side in best))
 
 
@@ -85,19 +94,23 @@ def _merge(task: Task, block: int, pairs: list[tuple[int, int]], found: Neighbor
     for tile, pair in enumerate(pairs):
         if block in pair:
             more = task.scratch.load(f"{found.name}/tiles/{tile}", pair.index(block))["keys"]
-            best = np.sort(np.hstack([best, more]), axis=1)[:, ::-1][:, : found.k]
+            best = best_keys(best, more)
     task.scratch.save(f"{found.name}/{block}", {"keys": best})
+
+
+def search_tiles(cluster: Cluster, matrix: Blocks, k: int, search: Search, name: str) -> Neighbors:
+    """Search each block alone first: its K-th best then keeps most later pairs out of the heaps."""
+    found = Neighbors(matrix, max(min(k, matrix.bounds[-1] - 1), 1), name)
+    pairs = list(combinations(range(len(matrix)), 2))
+    cluster.map(_search_own, len(matrix), found, search)
+    if pairs:
+        cluster.map(_search_pair, len(pairs), pairs, found, search)
+        cluster.map(_merge, len(matrix), pairs, found)
+        cluster.scratch.drop(f"{name}/tiles")
+    return found
 
 
 def find_neighbors(
     cluster: Cluster, matrix: Blocks, k: int, vectors: Vectors, name: str
 ) -> Neighbors:
-    """Search each block alone first: its K-th best then keeps most later pairs out of the heaps."""
-    found = Neighbors(matrix, max(min(k, matrix.bounds[-1] - 1), 1), name)
-    pairs = list(combinations(range(len(matrix)), 2))
-    cluster.map(_search_own, len(matrix), found, vectors)
-    if pairs:
-        cluster.map(_search_pair, len(pairs), pairs, found, vectors)
-        cluster.map(_merge, len(matrix), pairs, found)
-        cluster.scratch.drop(f"{name}/tiles")
-    return found
+    return search_tiles(cluster, matrix, k, partial(_search_vectors, vectors), name)

@@ -1,0 +1,189 @@
+"""Exact cosine top-K of users whose missing ratings are filled in from similar items.
+
+The hidden rating of (u, j) is the similarity-weighted mean of u's ratings among j's nearest
+items. Filled rows are tens of times denser than the input, so only two slices of them exist at a
+time. A search keeps a few spare candidates, and `rescore` settles their order in float64.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms import sparse
+from acu_spark.device import Array, Device, keys
+from acu_spark.device.cpu_nearest import Rows
+from acu_spark.device.jit import frozen, frozen_rows, kernel
+from acu_spark.device.tile import Side
+
+SPARE = 8  # candidates beyond K, among which float32 rounding may have mixed up the order
+DENSE_CELLS, SPARSE_ENTRIES, SLICE_ROWS = 1 << 25, 1 << 21, 2048  # of one slice
+DENSE_SHARE = 0.1  # of the cells, from which a dense product is the faster
+
+
+def best_keys(best: np.ndarray, more: np.ndarray) -> np.ndarray:
+    """The greatest keys of both in each row, as many as `best` has, the greatest first."""
+    return np.sort(np.hstack([best, more]), axis=1)[:, ::-1][:, : best.shape[1]]
+
+
+@kernel
+def _fill(rows: Rows, row: int, lent: Rows, cells: np.ndarray, touched: np.ndarray) -> int:
+    """Put a filled row in `cells[:, 0]`, list its items in `touched`, and return their number."""
+    starts, columns, values = rows
+    lent_starts, takers, similarities = lent
+    count = 0
+    for at in range(starts[row], starts[row + 1]):
+        for entry in range(lent_starts[columns[at]], lent_starts[columns[at] + 1]):
+            item, weight = takers[entry], np.float64(similarities[entry])
+            touched[count] = item
+            count += cells[item, 1] == 0
+            cells[item, 0] += weight * values[at]
+            cells[item, 1] += weight
+    for at in range(starts[row], starts[row + 1]):
+        touched[count] = columns[at]
+        count += cells[columns[at], 1] == 0
+        cells[columns[at], 0], cells[columns[at], 1] = values[at], 1.0
+    for at in range(count):
+        cells[touched[at], 0] /= cells[touched[at], 1]
+    return count
+
+
+@kernel
+def _clear(cells: np.ndarray, touched: np.ndarray) -> float:
+    """Empty the row again, and return the length that it had."""
+    squares = 0.0
+    for item in touched:
+        squares += cells[item, 0] ** 2
+        cells[item, 0], cells[item, 1] = 0.0, 0.0
+    return np.sqrt(squares)
+
+
+@kernel
+def _expand(
+    rows: Rows, lent: Rows, counts: np.ndarray, columns: np.ndarray, values: np.ndarray
+) -> None:
+    width, end = len(lent[0]) - 1, 0
+    cells, touched = np.zeros((width, 2)), np.empty(width + 1, np.uint32)
+    for row in range(len(counts)):
+        counts[row] = _fill(rows, row, lent, cells, touched)
+        for item in touched[: counts[row]]:
+            columns[end], values[end] = item, cells[item, 0]
+            end += 1
+        _clear(cells, touched[: counts[row]])
+
+
+@kernel
+def _cosines(ours: Rows, theirs: Rows, lent: Rows, pairs: np.ndarray, out: np.ndarray) -> None:
+    """`pairs` holds a row of each side, in order of ours."""
+    width = len(lent[0]) - 1
+    left, left_items = np.zeros((width, 2)), np.empty(width + 1, np.uint32)
+    right, right_items = np.zeros((width, 2)), np.empty(width + 1, np.uint32)
+    first, count = 0, 0
+    for pair in range(len(pairs)):
+        if pair == first:
+            count = _fill(ours, pairs[pair, 0], lent, left, left_items)
+        shared, dot = right_items[: _fill(theirs, pairs[pair, 1], lent, right, right_items)], 0.0
+        for item in shared:
+            dot += left[item, 0] * right[item, 0]
+        out[pair] = dot / _clear(right, shared)
+        if pair + 1 == len(pairs) or pairs[pair + 1, 0] != pairs[pair, 0]:
+            out[first : pair + 1] /= _clear(left, left_items[:count])
+            first = pair + 1
+
+
+@dataclass(frozen=True)
+class Hidden:
+    """`lent[i, j]` is the similarity of the items i and j, if i is among j's nearest."""
+
+    lent: sp.csr_array
+
+    @cached_property
+    def _lent(self) -> Rows:
+        return frozen_rows(self.lent)
+
+    def bounds(self, rows: sp.csr_array) -> np.ndarray:
+        """How many entries each filled row can have at most."""
+        reach = sparse.row_sums(rows, 1.0 + sparse.row_counts(self.lent)[rows.indices])
+        return np.minimum(reach, rows.shape[1]).astype(np.int64)
+
+    def expand(self, rows: sp.csr_array) -> sp.csr_array:
+        room, counts = self.bounds(rows).sum(), np.empty(rows.shape[0], np.int64)
+        columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
+        _expand(frozen_rows(rows), self._lent, counts, columns, values)
+        end = counts.sum()
+        return sparse.from_counts(counts, columns[:end], values[:end], rows.shape[1])
+
+    def rescore(
+        self, ours: sp.csr_array, theirs: sp.csr_array, rows: np.ndarray, others: np.ndarray
+    ) -> np.ndarray:
+        """The float32 cosines of pairs of filled rows, summed in float64. `rows` must rise."""
+        pairs, cosines = frozen(np.stack([rows, others], axis=1), np.int64), np.empty(len(rows))
+        _cosines(frozen_rows(ours), frozen_rows(theirs), self._lent, pairs, cosines)
+        return np.minimum(cosines, 1).astype(np.float32)
+
+    def _slices(self, rows: sp.csr_array, dense: bool) -> list[slice]:
+        if dense:
+            return sparse.steps(rows.shape[0], min(DENSE_CELLS // rows.shape[1], SLICE_ROWS))
+        runs = np.cumsum(self.bounds(rows)) // SPARSE_ENTRIES
+        firsts = np.flatnonzero(np.diff(runs, prepend=-1)).tolist()
+        return list(map(slice, firsts, [*firsts[1:], rows.shape[0]]))
+
+    def _unit_rows(self, device: Device, rows: sp.csr_array) -> Array:
+        units = np.zeros(rows.shape, np.float32)
+        for part in sparse.steps(len(units), SPARSE_ENTRIES // rows.shape[1]):
+            self.expand(rows[part]).toarray(out=units[part])
+            squares = np.einsum("ij,ij->i", units[part], units[part], dtype=np.float64)
+            units[part] /= np.sqrt(np.where(squares > 0, squares, 1), dtype=np.float32)[:, None]
+        return device.put(units)
+
+    def nearest(
+        self, device: Device, sides: list[sp.csr_array], firsts: list[int], k: int
+    ) -> list[np.ndarray]:
+        """Like `Device.nearest`, for the filled rows of sides that start at `firsts`."""
+        dense = self.bounds(sides[0]).mean() > DENSE_SHARE * sides[0].shape[1]
+        search = _dense_nearest if dense else _sparse_nearest
+        best = [np.zeros((rows.shape[0], k), np.int64) for rows in sides]
+
+        def piece(side: int, span: slice) -> _Piece:
+            rows = sides[side][span]
+            filled = self._unit_rows(device, rows) if dense else self.expand(rows)
+            return _Piece(filled, firsts[side] + span.start, best[side][span])
+
+        others = self._slices(sides[-1], dense)
+        for number, span in enumerate(self._slices(sides[0], dense)):
+            ours = piece(0, span)
+            if len(sides) == 1:
+                search(device, [ours])
+            for other in others[number + 1 :] if len(sides) == 1 else others:
+                search(device, [ours, piece(-1, other)])
+            del ours  # Two slices at most are in memory.
+        return best
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """A slice of filled rows, with a view of their best keys so far, the best first."""
+
+    filled: Array
+    first: int
+    best: np.ndarray
+
+    def offer(self, found: np.ndarray) -> None:
+        self.best[:] = best_keys(self.best, found)
+
+
+def _sparse_nearest(device: Device, pieces: list[_Piece]) -> None:
+    sides = [Side.of(piece.filled, piece.first, piece.best[:, -1]) for piece in pieces]
+    for piece, found in zip(pieces, device.nearest(sides, pieces[0].best.shape[1]), strict=True):
+        piece.offer(found)
+
+
+def _dense_nearest(device: Device, pieces: list[_Piece]) -> None:
+    cosines = pieces[0].filled @ pieces[-1].filled.T
+    if len(pieces) == 1:
+        own = device.xp.arange(len(cosines))
+        cosines[own, own] = 0
+    for piece, other, scores in zip(pieces, reversed(pieces), (cosines, cosines.T), strict=False):
+        found, columns = map(device.get, device.top(scores, piece.best.shape[1]))
+        piece.offer(keys.pack(found, columns + other.first) * (found > 0))

@@ -1,0 +1,192 @@
+"""Algorithms 1 and 3 of "Generating Artificial Core Users" (Nesky and Stout, 2021).
+
+Ratings here are z-scores of each user's own ratings. The paper's U_ACU is `Block.acus`, its
+V_ACU S_ACU is `Block.items`, its U_i is `users` and its E is `errors`.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms import kmeans, sparse
+from acu_spark.device import Array, Device
+from acu_spark.errors import AcuError
+
+FIT_STEPS, CYCLE_STEPS = 50, 20  # of the inner loop: first U_i alone, and then all in turn
+ITEM_STEP = 0.1  # the default alpha, as a share of 1 over the curvature of the items' error
+POWER_STEPS = 5
+GATHER_SHARE = 32  # of `Device.cells`: factors gathered at once, few enough to stay in cache
+DIVERGED = 10.0  # times the size of the ratings, for the errors
+DIVERGENCE = (
+    "The paper solver diverged because its steps are too long for these ratings: lower --alpha, "
+    "--beta or the penalties, or leave them out so that they suit the data."
+)
+RANK_FLOOR = 1e-6  # squared singular values under this share of the greatest are rounding
+
+
+@dataclass(frozen=True)
+class Block:
+    """A row block of the ACU matrix, as `acus @ items.T`. `acus` has orthonormal columns."""
+
+    acus: Array  # (rows, rank)
+    items: Array  # (items + 1, rank)
+
+    @property
+    def rank(self) -> int:
+        return self.acus.shape[1]
+
+    def moved(self, move: Array) -> "Block":
+        """`move` is `Device.put` or `Device.get`."""
+        return Block(move(self.acus), move(self.items))
+
+
+@dataclass(frozen=True)
+class Rates:
+    """The paper's constants. A step of None is derived from the batch."""
+
+    alpha: float | None = None
+    beta: float | None = None
+    eta: float = 0.1
+    item_penalty: float = 0.0  # lambda
+    user_penalty: float = 0.0  # gamma
+
+
+def centred(rows: sp.csr_array) -> sp.csr_array:
+    """Each user's ratings less their mean; exactly 0 if they are all the same."""
+    counts = sparse.row_counts(rows)
+    shifted = rows.data - rows.data[np.repeat(rows.indptr[:-1], counts)]
+    means = sparse.row_sums(rows, shifted) / np.maximum(counts, 1)
+    return sparse.refill(rows, shifted - np.repeat(means, counts))
+
+
+def z_scores(rows: sp.csr_array) -> sp.csr_array:
+    rows, counts = centred(rows), sparse.row_counts(rows)
+    deviations = np.sqrt(sparse.row_sums(rows, rows.data**2) / np.maximum(counts, 1))
+    scores = rows.data / np.repeat(np.where(deviations > 0, deviations, 1), counts)
+    return sparse.refill(rows, scores.astype(np.float32))
+
+
+def _leading(square: np.ndarray, rank: int) -> np.ndarray:
+    """The eigenvectors of the greatest eigenvalues that are more than rounding."""
+    values, vectors = np.linalg.eigh(square.astype(np.float64))
+    return vectors[:, values > RANK_FLOOR * values.max(initial=0)][:, ::-1][:, :rank]
+
+
+def _signs(acus: np.ndarray) -> np.ndarray:
+    """What makes each column's largest entry positive, so that every device gives the same SVD."""
+    return np.sign(acus[np.abs(acus).argmax(axis=0), np.arange(acus.shape[1])])
+
+
+def decompose_rows(device: Device, rows: sp.csr_array, rank: int) -> Block:
+    """The truncated SVD of a few sparse rows, through their Gram matrix."""
+    gram = np.empty((rows.shape[0], rows.shape[0]), np.float32)
+    for part in sparse.steps(len(gram), device.cells // rows.shape[1]):
+        dense = device.put(rows[part].T.astype(np.float32).toarray(order="C"))
+        gram[:, part] = device.get(device.product(rows, dense))
+    left = _leading(gram, rank)
+    acus = device.put((left * _signs(left)).astype(np.float32))
+    return Block(acus, device.product(sp.csr_array(rows.T), acus))
+
+
+def orthonormalise(device: Device, block: Block) -> tuple[Block, Array]:
+    """A fresh SVD from the factors alone, and the matrix that takes user vectors to its basis."""
+    basis, mix = np.linalg.qr(device.get(block.acus).astype(np.float64))
+    gram = device.get(block.items.T @ block.items).astype(np.float64)
+    if not np.isfinite(gram).all():
+        raise AcuError(DIVERGENCE)
+    turn = np.linalg.eigh(mix @ gram @ mix.T)[1][:, ::-1]
+    turn = turn * _signs(basis @ turn)
+    acus, to_items, to_users = (
+        device.put(matrix.astype(np.float32))
+        for matrix in (basis @ turn, mix.T @ turn, np.linalg.pinv(mix) @ turn)
+    )
+    return Block(acus, block.items @ to_items), to_users
+
+
+def fitted(device: Device, ratings: sp.csr_array, users: Array, items: Array) -> np.ndarray:
+    """`users @ items.T` at the entries of `ratings`."""
+    rows, columns = device.put(sparse.entry_rows(ratings)), device.put(ratings.indices)
+    values = device.xp.empty(ratings.nnz, np.float32)
+    for part in sparse.steps(ratings.nnz, device.cells // GATHER_SHARE // max(users.shape[1], 1)):
+        values[part] = device.xp.einsum("ij,ij->i", users[rows[part]], items[columns[part]])
+    return device.get(values)
+
+
+def errors_of(device: Device, ratings: sp.csr_array, users: Array, items: Array) -> sp.csr_array:
+    return sparse.refill(ratings, ratings.data - fitted(device, ratings, users, items))
+
+
+def normalised(device: Device, users: Array, length: float) -> Array:
+    """Columns scaled to `length`."""
+    lengths = device.xp.sqrt((users * users).sum(axis=0))
+    return users * (np.float32(length) / device.xp.maximum(lengths, np.float32(1e-20)))
+
+
+def random_users(device: Device, rng: np.random.Generator, count: int, rank: int) -> Array:
+    return device.put(rng.standard_normal((count, rank), np.float32))
+
+
+def safe_beta(device: Device, ratings: sp.csr_array, items: Array) -> float:
+    """1 over the greatest curvature of any user's squared error, found by power iteration."""
+    vectors = device.xp.ones((ratings.shape[0], items.shape[1]), np.float32)
+    for _ in range(POWER_STEPS):
+        units = device.xp.ascontiguousarray(normalised(device, vectors.T, 1).T)
+        image = sparse.refill(ratings, fitted(device, ratings, units, items))
+        vectors = device.product(image, items)
+    return 1 / max(float((vectors * vectors).sum(axis=1).max()) ** 0.5, 1e-12)
+
+
+def gradient_step(
+    device: Device, errors: sp.csr_array, users: Array, items: Array, beta: float, gamma: float
+) -> Array:
+    """U <- (1 - beta gamma) U + beta E V. With E transposed, it is the step of V."""
+    return np.float32(1 - beta * gamma) * users + np.float32(beta) * device.product(errors, items)
+
+
+def means_update(
+    device: Device, users: Array, weights: np.ndarray, acus: Array, eta: float
+) -> Array:
+    """Algorithm 3. An ACU that has users moves by `eta` towards their weighted mean."""
+    labels = kmeans.assign(device, users, acus)
+    totals = np.bincount(labels, weights, len(acus))
+    shares = device.put((weights / totals[labels]).astype(np.float32))
+    means = kmeans.cluster_sums(device, users * shares[:, None], labels, len(acus))
+    return acus + device.put((eta * (totals > 0)).astype(np.float32))[:, None] * (means - acus)
+
+
+def _check(errors: sp.csr_array) -> None:
+    if not np.abs(errors.data).mean() < DIVERGED:
+        raise AcuError(DIVERGENCE)
+
+
+def train_block(
+    device: Device, block: Block, batch: sp.csr_array, rates: Rates, rng: np.random.Generator
+) -> Block:
+    """Algorithm 1, for one row block and one batch of training users.
+
+    The columns of U_i get the length that puts its rows on the scale of the ACUs' rows, which is
+    the paper's 1 when a batch has as many users as a block. U_i follows each change of basis.
+    """
+    length = (batch.shape[0] / len(block.acus)) ** 0.5
+    alpha = ITEM_STEP / length**2 if rates.alpha is None else rates.alpha
+    beta = safe_beta(device, batch, block.items) if rates.beta is None else rates.beta
+    users = normalised(device, random_users(device, rng, batch.shape[0], block.rank), length)
+    for step in range(FIT_STEPS + CYCLE_STEPS):
+        errors, turn = errors_of(device, batch, users, block.items), max(step - FIT_STEPS, 0)
+        _check(errors)
+        if turn % 2 == 0:
+            users = gradient_step(device, errors, users, block.items, beta, rates.user_penalty)
+            users = normalised(device, users, length)
+            continue
+        if turn % 4 == 1:
+            acus = means_update(device, users, sparse.row_counts(batch), block.acus, rates.eta)
+            block = replace(block, acus=acus)
+        else:
+            transposed, penalty = sp.csr_array(errors.T), rates.item_penalty
+            items = gradient_step(device, transposed, block.items, users, alpha, penalty)
+            block = replace(block, items=items)
+        block, to_users = orthonormalise(device, block)
+        users = users @ to_users
+    _check(errors_of(device, batch, users, block.items))
+    return block
