@@ -125,7 +125,7 @@ class CoreRecommender:
                 hide(device, found, histories[users])
             scores[users], places = map(device.get, device.top(found[:, order], count))
             items[users] = np.where(scores[users] > -np.inf, catalogue.items[places], -1)
-        return items, scores, ~(scores > 0).any(axis=1)
+        return items, scores, np.count_nonzero(scores > 0, axis=1) == 0
 
 
 def in_parts(picks: sp.csr_array, served: np.ndarray) -> list[Lenders]:
