@@ -64,3 +64,41 @@ def random_matrix(rng, rows, columns, density, values=(1, 2, 3, 4, 5)):
     matrix = sp.csr_array(stored.astype(float))
     matrix.data = rng.choice(np.array(values, float), matrix.nnz)
     return matrix
+
+
+def brute_neighbors(matrix, k):
+    """Each row's (index, cosine) list: above 0, best first, ties to the smaller index."""
+    dense = matrix.toarray()
+    norms = np.linalg.norm(dense, axis=1)
+    cosines = np.minimum(dense @ dense.T / np.maximum(np.outer(norms, norms), 1e-300), 1).astype(
+        "f4"
+    )
+    np.fill_diagonal(cosines, 0)
+    best = np.argsort(-cosines, axis=1, kind="stable")[:, :k]
+    return [
+        [(at, row[at]) for at in order if row[at] > 0]
+        for row, order in zip(cosines, best, strict=True)
+    ]
+
+
+def histories(ratings):
+    """`{user: {item: rating}}`."""
+    return {
+        user: dict(zip(rows.item_id, rows.rating, strict=True))
+        for user, rows in ratings.groupby("user_id")
+    }
+
+
+def same_tables(one, other, names=None, rtol=1e-5):
+    """Two outputs hold the same rows, up to rounding."""
+    for name in names or (
+        "core_users",
+        "user_neighbors",
+        "acus",
+        "user_acus",
+        "acu_ratings",
+        "metrics",
+    ):
+        pd.testing.assert_frame_equal(
+            table(one, name), table(other, name), rtol=rtol, atol=rtol, obj=name
+        )

@@ -9,7 +9,7 @@ from acu_spark.commands import history
 from acu_spark.commands.job import Inputs, Job
 from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
-from acu_spark.settings.commands import TRAIN
+from acu_spark.settings.commands import SELECT, TRAIN
 from acu_spark.stages.cluster import Cluster
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
@@ -45,9 +45,11 @@ def execute(
     run = Run.start(settings.output)
     last = history.last_model(run.output) if command in TRAIN else None
     lease, cluster = Lease(run), make_cluster(Scratch(run.work), settings.device)
-    job = Job(settings, cluster, run, inputs, {"command": command}, lease=lease, last_model=last)
+    job = Job(settings, cluster, run, inputs, {"command": command}, last_model=last)
     try:
         cluster.check()
+        if command in SELECT:
+            job.resume(lease)
         import_module(f"{__name__}.{command.replace('-', '_')}").run(job)
         if last and not settings.force:
             history.check_quality(last, StoredModel(job.run.tables(), job.facts["model"]))

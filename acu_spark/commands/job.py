@@ -7,6 +7,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -48,7 +49,6 @@ class Job:
     facts: dict[str, Any] = field(default_factory=dict)  # for the manifest
     seconds: dict[str, float] = field(default_factory=dict)
     summary: list[str] = field(default_factory=list)
-    lease: Lease | None = None
     last_model: StoredModel | None = None  # in the output, if this job will replace it
 
     def say(self, text: str, end: str = "\n") -> None:
@@ -90,6 +90,10 @@ class Job:
         return snapshot
 
     def dataset(self) -> tuple[Dataset, Snapshot]:
+        return self._packed
+
+    @cached_property
+    def _packed(self) -> tuple[Dataset, Snapshot]:
         with self.stage("Reading ratings"):
             snapshot = self.snapshot("ratings", self.settings.feedback)
             data = pack(self.cluster, snapshot, self.settings.block_ratings)
@@ -121,14 +125,14 @@ class Job:
             )
         if self.last_model and not self.settings.force:
             check_size(self.last_model, data.ratings)
-        self._resume(snapshot)
         return data, snapshot
 
-    def _resume(self, snapshot: Snapshot) -> None:
-        """Journal the steps from here on, in the run of a dead job that did the same if any."""
-        if not self.lease or self.inputs.has("trust"):
+    def resume(self, lease: Lease) -> None:
+        """Read the input, then journal each step: in a dead job's run, if one did the same."""
+        if self.inputs.has("trust"):  # It is read later, so the key would not cover it.
             return
         listed, core = self.inputs.items("items"), self.settings.core
+        _, snapshot = self.dataset()
         basis = (
             __version__,
             self.facts,
@@ -141,8 +145,8 @@ class Job:
             core and Manifest.open(core).tables,
             self.last_model and self.last_model.tables.get("acus"),
         )
-        resumed = self.lease.claim(hashlib.sha256(repr(basis).encode()).hexdigest())
-        self.run, self.cluster.scratch = self.lease.run, Scratch(self.lease.run.work)
+        resumed = lease.claim(hashlib.sha256(repr(basis).encode()).hexdigest())
+        self.run, self.cluster.scratch = lease.run, Scratch(lease.run.work)
         self.cluster.journal = Journal(self.cluster.scratch, resumed)
         if resumed:
             self.say(f"Resuming the unfinished run {self.run.id}.")

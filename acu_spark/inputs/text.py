@@ -15,7 +15,7 @@ from acu_spark.inputs.columns import GENRES, TITLE
 from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.storage import files
 
-SEPARATORS = ("::", "\t", ";", "|", ",", " ")
+SEPARATORS = ("::", "\t", ";", ",", "|", " ")
 HEAD_LINES, MOST_TITLE_ROWS = 200, 20
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?")
 _MOMENT = re.compile(r"\d{9,}(\.\d*)?|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}.*")
@@ -65,7 +65,8 @@ def _all_match(pattern: re.Pattern[str], rows: Sequence[Row], at: int) -> bool:
 def _header_row(rows: Sequence[Row], roles: Sequence[str], chosen: Mapping[str, str]) -> int | None:
     """The first row that names a column for each role."""
     for at, row in enumerate(rows[:MOST_TITLE_ROWS]):
-        if all(columns.candidates(row, role, chosen) for role in roles):
+        keyed = USER not in roles and "id" in map(columns.plain, row)
+        if keyed or all(columns.candidates(row, role, chosen) for role in roles):
             return at
     return None
 

@@ -56,7 +56,7 @@ def acu_map(points: np.ndarray, members: np.ndarray, blocks: np.ndarray) -> str:
     """The ACUs along the two directions in which they differ most. Each links to its card."""
     left, sizes, _ = np.linalg.svd(points - points.mean(axis=0), full_matrices=False)
     flat = np.pad(left * sizes, ((0, 0), (0, 2)))[:, :2]
-    figure, axes = _axes(7.5, 5, 0.03, 0.03)
+    figure, axes = _axes(6.5, 6, 0.03, 0.03)
     areas = members / members.mean() * min(330, 14_000 / len(members))
     dots = axes.scatter(
         flat[:, 0],

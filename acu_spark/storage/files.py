@@ -7,10 +7,13 @@ import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from urllib.parse import urlencode
 
 import pyarrow as pa
 import pyarrow.fs as pafs
 import pyarrow.parquet as pq
+
+from acu_spark.errors import AcuError
 
 _URI = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)")
 _WILDCARD = re.compile(r"[*?[]")
@@ -30,7 +33,20 @@ def is_local(path: str) -> bool:
 
 @lru_cache
 def _remote(root: str) -> tuple[pafs.FileSystem, str]:
-    return pafs.FileSystem.from_uri(re.sub(r"^s3[an]:", "s3:", root) + "/")
+    uri = re.sub(r"^s3[an]:", "s3:", root) + "/"
+    if uri.startswith("s3:") and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
+        scheme, host = endpoint.split("://")
+        uri += "?" + urlencode(
+            {
+                "endpoint_override": host,
+                "scheme": scheme,
+                "region": os.environ.get("AWS_REGION", "us-east-1"),
+            }
+        )
+    try:
+        return pafs.FileSystem.from_uri(uri)
+    except pa.ArrowInvalid as error:
+        raise AcuError(f"{root} is on no file system that pyarrow knows: {error}") from None
 
 
 def _resolve(path: str) -> tuple[pafs.FileSystem, str]:

@@ -1,0 +1,101 @@
+"""Options, and mistakes that are caught before Spark starts."""
+
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from acu_spark import cli
+from acu_spark.settings.commands import COMMANDS
+from acu_spark.spark import submit
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_an_option_beats_the_file_which_beats_the_default(tmp_path):
+    (config := tmp_path / "a.toml").write_text(
+        "seed = 3\ntop = 5\nneighbors = 9\n[condense]\nneighbors = 7\ncore-size = 40\n"
+    )
+    _, settings = cli.parse(["condense", "--config", str(config), "--seed", "4"])
+    assert (settings.seed, settings.neighbors, settings.core_size, settings.method) == (
+        4,
+        7,
+        40,
+        "rank",
+    )
+    assert cli.parse(["recommend", "--config", str(ROOT / "conf/acu-spark.toml")])[1].top == 20
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        ("select-core", "needs --ratings"),
+        ("select-core --ratings gone.csv", "gone.csv does not exist"),
+        ("select-core --ratings a.csv --core-size 1.5", "--core-size must be a share"),
+        ("select-core --ratings a.csv --neighbors 5000", "from 1 to 1,000"),
+        ("select-core --ratings a.csv --output a.csv", "is a file"),
+        ("select-core --ratings a.csv --encoding klingon", "an encoding such as"),
+        ("select-core --ratings nowhere://a/b", "no file system"),
+        ("select-core --acus 3", "unrecognized arguments"),
+        ("train-acu --ratings a.csv --core .", "holds no finished run"),
+        ("recommend --model gone", "holds no finished run"),
+        ("condense --config bad.toml", "Did you mean 'seed'"),
+        ("condense --config a.csv", "cannot be read"),
+    ],
+)
+def test_mistakes_get_one_sentence_before_spark_starts(tmp_path, monkeypatch, words, reason):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setitem(sys.modules, "acu_spark.spark.session", None)
+    Path("a.csv").write_text("user,item\n1,2\n")
+    Path("bad.toml").write_text("sed = 1")
+    with pytest.raises(SystemExit, match=reason) as stopped:
+        cli.main(words.split())
+    assert "\n" not in stopped.value.code
+
+
+def test_the_sample_never_replaces_real_results(model):
+    with pytest.raises(SystemExit, match="built-in sample would replace"):
+        cli.main(["condense", "--output", str(model)])
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_a_job(command):
+    shown = subprocess.check_output(
+        [sys.executable, ROOT / f"jobs/{command.replace('-', '_')}.py", "--help"], text=True
+    )
+    assert shown.startswith(f"usage: acu-spark {command} ")
+
+
+def test_sparks_options_pass_through_and_the_package_is_shipped(tmp_path):
+    options, job = submit.split(
+        ["--conf", "a.b=c=d", "jobs/x.py", "--acus", "3", "--master=yarn", "--py-files", "mine.zip"]
+    )
+    assert job == ["jobs/x.py", "--acus", "3"]
+    options, environment = submit.complete(options, str(tmp_path))
+    assert options[-3:] == [
+        ("--conf", "a.b=c=d"),
+        ("--master", "yarn"),
+        ("--py-files", f"mine.zip,{tmp_path}/acu_spark.zip"),
+    ]
+    assert "acu_spark/device/cpu.py" in zipfile.ZipFile(tmp_path / "acu_spark.zip").namelist()
+    assert not any("spark.master" in value for _, value in options)
+    assert "PYSPARK_PYTHON" not in environment
+
+
+def test_local_defaults_give_way_to_the_users_settings(tmp_path):
+    options, environment = submit.complete([("--conf", "spark.driver.memory=7g")], str(tmp_path))
+    assert [value for _, value in options if "memory" in value] == ["spark.driver.memory=7g"]
+    assert any(value.startswith("spark.master=local[") for _, value in options)
+    assert environment["SPARK_LOCAL_IP"] == "127.0.0.1"
+
+
+def test_the_readmes_command_runs_the_sample_quietly(tmp_path):
+    program = [sys.executable, "-m", "acu_spark.spark.submit", ROOT / "jobs/condense.py"]
+    shown = subprocess.check_output(program, cwd=tmp_path, stderr=subprocess.STDOUT, text=True)
+    assert "synthetic" in shown
+    assert "Input: 3,000 users" in shown
+    assert not any(noise in shown for noise in ("WARN", "INFO", "Warning"))
+    assert [path.name for path in tmp_path.iterdir()] == ["output"]
+    assert (tmp_path / "output/report.html").exists()
