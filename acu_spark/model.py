@@ -62,11 +62,8 @@ class Model:
         self._mean = stored.scale.mean if stored.rated else 1.0
         self.item_ids: list[Any] = stored.item_ids().to_pylist()
         self._titles = stored.titles().to_pylist()
-        self._places = {
-            form(item): at
-            for form in (str, lambda same: same)
-            for at, item in enumerate(self.item_ids)
-        }
+        self._places = {item: at for at, item in enumerate(self.item_ids)}
+        self._places |= {str(item): at for item, at in self._places.items()}
         self._acus = None
         if "acu_factors" in stored.tables:
             labels = files.read_table(stored.tables["acus"])["label"].to_pylist()
@@ -77,11 +74,14 @@ class Model:
 
     def _find(self, items: Iterable[Hashable]) -> np.ndarray:
         """The place of each item, whether its id is given as a number or as text."""
-        places, unknown = self._places, len(self.item_ids)
-        return np.array(
-            [places[item] if item in places else places.get(str(item), unknown) for item in items],
-            np.int32,
-        )
+        items = list(items)
+        places = list(map(self._places.get, items))
+        if None in places:
+            places = [
+                self._places.get(str(item), len(self.item_ids)) if place is None else place
+                for item, place in zip(items, places, strict=True)
+            ]
+        return np.fromiter(places, np.int32, len(places))
 
     def _row(self, history: History) -> sp.csr_array:
         if isinstance(history, str):

@@ -25,6 +25,7 @@ ADJECTIVES = (
 )
 START, SPAN = 1_500_000_000, 200_000_000  # seconds
 FINE_TASTES = 8
+NICHES = 8  # within each genre of a large catalogue; a user leans to one of them
 
 
 @dataclass(frozen=True)
@@ -65,10 +66,11 @@ def _picks(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Distinct (user, item) pairs: a genre by the user's taste, then an item by popularity."""
     genres, places = tastes.shape[1], -(-shape.items // tastes.shape[1])
+    niches = int(np.clip(shape.items // 1500, 1, NICHES))
     extra = rng.lognormal(0, 1.2, shape.users)
     wanted = shape.least + np.rint(extra * (shape.mean - shape.least) / extra.mean())
     wanted = np.minimum(wanted, max(1, 0.6 * shape.items)).astype(np.int64)
-    popularity = np.cumsum((np.arange(places) + 1 + places / 160) ** -1.5)
+    popularity = np.cumsum((np.arange(places) + 1 + places / (130 + 30 * niches)) ** -1.5)
     ladder = np.cumsum(np.exp(tastes), axis=1)
     ladder = (ladder / ladder[:, -1:] + np.arange(shape.users)[:, None]).ravel()
     cells = np.empty(0, np.int64)
@@ -77,7 +79,11 @@ def _picks(
         user = np.repeat(np.arange(shape.users), missing)
         genre = np.searchsorted(ladder, user + rng.random(len(user))) % genres
         luck = rng.random(len(user)) ** (1 / (1 + attempt**2 / 4))
-        item = np.searchsorted(popularity, luck * popularity[-1]) * genres + genre
+        place = np.searchsorted(popularity, luck * popularity[-1])
+        if niches > 1:
+            niche = (tastes[user, genre] * 1e6).astype(np.int64) % niches
+            place += (rng.random(len(user)) < 0.4) * (niche - place % niches)
+        item = place * genres + genre
         drawn = np.sort(user * shape.items + item % shape.items)
         cells = np.sort(np.concatenate([cells, drawn]), kind="stable")
         cells = cells[np.diff(cells, prepend=-1) > 0]

@@ -30,7 +30,7 @@ def liking(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
     """How much each entry of a history counts: a low rating less than a high one."""
     if scale is None:
         return np.ones(len(ratings), np.float32)
-    return np.clip(1 + np.float32(LIKING) * scale.standardise(ratings), 0.1, 1.5)
+    return np.minimum(np.maximum(1 + np.float32(LIKING) * scale.standardise(ratings), 0.1), 1.5)
 
 
 @dataclass(frozen=True)

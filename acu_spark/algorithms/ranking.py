@@ -61,13 +61,15 @@ class Catalogue:
             return np.concatenate([part[0] for part in parts]), np.concatenate(
                 [part[1] for part in parts]
             )
+        if not count or not len(queries):
+            return np.full((len(queries), count), -1), np.zeros((len(queries), count), np.float32)
         best = np.full((len(queries), count), NOTHING)
-        reach = device.get((queries * queries).sum(axis=1)) ** 0.5 * (1 + 1e-5)
+        reach = device.get((queries * queries).sum(axis=1)) ** 0.5 * (1 + 1e-5) + 1e-30
         seen_rows, seen = sparse.entry_rows(hidden), self.places[hidden.indices]
         first, last, active = (
             0,
             min(max(FIRST_ITEMS, count), len(self.items)),
-            np.arange(len(queries) if count else 0),
+            np.arange(len(queries)),
         )
         while len(active):
             block = queries[device.put(active)] @ device.put(self.vectors[first:last]).T
@@ -85,7 +87,8 @@ class Catalogue:
                 :, : -count - 1 : -1
             ]
             # Past this place, no item is long enough to enter a query's list.
-            bars = keys.unpack(best[:, -1])[0] / np.maximum(reach, 1e-30)
+            scores, places = keys.unpack(best)
+            bars = scores[:, -1] / reach
             ends = len(self.items) - self.lengths[::-1].searchsorted(bars, "right")
             wanted = ends > last
             active = wanted.nonzero()[0]
@@ -95,7 +98,6 @@ class Catalogue:
                     last,
                     min(ends.max(), 4 * last, last + device.cells // 4 // len(active)),
                 )
-        scores, places = keys.unpack(best)
         return np.where(scores > -np.inf, self.items[places], -1), scores
 
 

@@ -24,7 +24,7 @@ def row_counts(matrix: sp.csr_array) -> np.ndarray:
 
 def entry_rows(matrix: sp.csr_array) -> np.ndarray:
     """The row of each stored entry."""
-    return np.repeat(np.arange(matrix.shape[0]), row_counts(matrix))
+    return np.arange(matrix.shape[0]).repeat(row_counts(matrix))
 
 
 def row_sums(matrix: sp.csr_array, values: np.ndarray) -> np.ndarray:

@@ -30,6 +30,9 @@ class Device(Protocol):
     def product(self, sparse: sp.csr_array, dense: Array) -> Array:
         """`sparse @ dense` in float32. Over packed outer products, it is per-row Gram matrices."""
 
+    def sampled(self, sparse: sp.csr_array, left: Array, right: Array) -> Array:
+        """`left @ right.T` at the entries of `sparse` alone, in their order, in float32."""
+
     def posterior(self, precision: Array, linear: Array) -> tuple[Array, Array]:
         """Each row's Gaussian mean `inv(precision) @ linear`, and its second moment.
 

@@ -42,6 +42,23 @@ def _multiply_few(rows: Rows, dense: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
+def _sample(rows: Rows, left: np.ndarray, right: np.ndarray, width: int, out: np.ndarray) -> None:
+    """`left` and `right` are flat, and their rows are padded to a `width` of whole lanes."""
+    starts, columns, _ = rows
+    sums = np.empty(LANES, np.float32)
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            total, ours, theirs = splat(0.0), row * width, np.int64(columns[at]) * width
+            for first in range(0, width, LANES):
+                total = multiply_add(load(left, ours + first), load(right, theirs + first), total)
+            store(sums, 0, total)
+            dot = np.float32(0)
+            for lane in range(0, LANES, 4):
+                dot += (sums[lane] + sums[lane + 1]) + (sums[lane + 2] + sums[lane + 3])
+            out[at] = dot
+
+
+@kernel
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(len(source)):
         target[at] = source[at]
@@ -138,6 +155,14 @@ class Cpu(Device):
             _multiply_few(rows, frozen(dense, np.float32), out)
         else:
             _multiply(rows, frozen(dense, np.float32), new_panel(len(dense)), out)
+        return out
+
+    def sampled(self, sparse: sp.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        spare, out = -left.shape[1] % LANES, np.empty(sparse.nnz, np.float32)
+        flat = (
+            frozen(np.pad(one, ((0, 0), (0, spare))).ravel(), np.float32) for one in (left, right)
+        )
+        _sample(frozen_rows(sparse), *flat, left.shape[1] + spare, out)
         return out
 
     def posterior(self, precision: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -73,6 +73,13 @@ class Gpu(Device):
         return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
 
     @_splitting
+    def sampled(self, sparse: sp.csr_array, left: Any, right: Any) -> Any:
+        rows = self.put(np.repeat(np.arange(sparse.shape[0]), np.diff(sparse.indptr)))
+        columns, out = self.put(sparse.indices), self.xp.empty(sparse.nnz, np.float32)
+        for part in self._steps(sparse.nnz, left.shape[1]):
+            out[part] = (left[rows[part]] * right[columns[part]]).sum(axis=1)
+        return out
+
     def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
         xp, size = self.xp, linear.shape[1]
         row, column = map(self.put, np.tril_indices(size))

@@ -57,7 +57,7 @@ class Snapshot:
         return scratch.load(f"{self.chunks[chunk]}/rows")
 
 
-def _chunks(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
+def chunks_of(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
     held: list[pa.RecordBatch] = []
     for batch in batches:
         held.append(batch)
@@ -104,7 +104,7 @@ def _spill(task: Task, batches: Iterator[pa.RecordBatch], folder: str) -> Outcom
     """Names are unique to the attempt, and only an attempt that finishes reports its chunks."""
     chunks, rejects, examples, odd_times = [], [], [], []
     reasons: Counter[str] = Counter()
-    for table in _chunks(batches):
+    for table in chunks_of(batches):
         checked, name = check(table), f"{folder}/{uuid.uuid4().hex}"
         if len(checked.good):
             chunks.append(_save_chunk(task.scratch, name, checked.good))

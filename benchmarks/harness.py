@@ -1,0 +1,127 @@
+"""Data, clocks and memory gauges that the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+from threadpoolctl import threadpool_limits
+
+from acu_spark import synthetic
+from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
+from acu_spark.stages.dataset import Dataset, pack
+from acu_spark.stages.snapshot import Source, take_snapshot
+from acu_spark.storage.scratch import Scratch
+
+ROOT = Path(__file__).parents[1]
+DATA = Path(tempfile.gettempdir(), "acu-spark-benchmarks")
+CORES = len(os.sched_getaffinity(0))
+
+
+def generated(name: str, users: int | None = None) -> Path:
+    """A Parquet file of one of the synthetic shapes, made once."""
+    shape = replace(synthetic.SHAPES[name], users=users or synthetic.SHAPES[name].users)
+    if not (path := DATA / f"{name}-{shape.users}.parquet").exists():
+        DATA.mkdir(exist_ok=True)
+        pq.write_table(synthetic.ratings(shape), path)
+    return path
+
+
+class Threads(Cluster):
+    """Runs the product's own tasks in threads, to time them without Spark."""
+
+    threads = CORES
+
+    def _map(self, step: Step, count: int, args: Iterable[Any]) -> list[Outcome]:
+        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
+            return list(
+                pool.map(
+                    lambda at: Task(self.scratch, self.device).run(step, at, *args), range(count)
+                )
+            )
+
+
+@contextmanager
+def packed(ratings: pa.Table, device: str = "cpu") -> Iterator[tuple[Threads, Dataset]]:
+    with tempfile.TemporaryDirectory() as folder:
+        cluster = Threads(Scratch(folder), device)
+        yield cluster, pack(cluster, take_snapshot(cluster, Source(ratings), "raw"))
+
+
+def seconds(work: Callable[..., Any], *args: Any, **options: Any) -> float:
+    start = time.perf_counter()
+    work(*args, **options)
+    return time.perf_counter() - start
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Seconds, and the peak GiB of the whole job, of its driver and of its largest worker."""
+
+    seconds: float
+    total: float
+    driver: float
+    worker: float
+    printed: str
+
+    def __str__(self) -> str:
+        return (
+            f"{self.seconds:.1f} s, {self.total:.1f} GiB (driver {self.driver:.2f}, worker "
+            f"{self.worker:.2f})"
+        )
+
+
+def command(*words: Any) -> Cost:
+    """Run a whole program, Spark's start-up included."""
+    import psutil
+
+    with tempfile.TemporaryFile("w+") as printed:
+        start, peaks = time.perf_counter(), [0.0, 0.0, 0.0]
+        process = subprocess.Popen(list(map(str, words)), stdout=printed, stderr=printed)
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                family = [(root := psutil.Process(process.pid)), *root.children(recursive=True)]
+                sizes = [
+                    (
+                        "java" in one.name(),
+                        "pyspark" in " ".join(one.cmdline()[1:3]),
+                        one.memory_info().rss / 2**30,
+                    )
+                    for one in family
+                ]
+                pythons = [
+                    [size for java, works, size in sizes if not java and works == side]
+                    for side in (False, True)
+                ]
+                now = [sum(size for *_, size in sizes), *(max(side, default=0) for side in pythons)]
+                peaks = list(map(max, peaks, now))
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(0.25)
+        taken = time.perf_counter() - start
+        printed.seek(0)
+        if process.returncode:
+            raise SystemExit(printed.read())
+        return Cost(taken, *peaks, printed.read())
+
+
+def submit(script: str, *words: Any) -> Cost:
+    """Run a job, ours or a peer's, as `spark-submit.sh` does."""
+    return command(sys.executable, "-m", "acu_spark.spark.submit", ROOT / script, *words)
+
+
+def compare(work: str, ours: float, peer: str, theirs: float, target: float | None = None) -> None:
+    verdict = (
+        f" (target {target:g}x: {'met' if theirs / ours >= target else 'missed'})" if target else ""
+    )
+    print(
+        f"{work}: ours {ours:.3g}, {peer} {theirs:.3g}: {theirs / ours:.1f}x{verdict}", flush=True
+    )
