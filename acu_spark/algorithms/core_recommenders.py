@@ -4,7 +4,7 @@ A is the 0/1 matrix and k a degree. Each method gives every lender v a weight fo
 and scores the item b as the sum over v of weight x A_vb:
 
     diffusion   g_v / k_v, where g_v = sum_a A_ua A_va / k_a
-    knnmd       the same, for the lenders with the greatest g_v only
+    knnmd       the same, for the lenders nearest to u by cosine only
     user-cf     the cosine of u and v, for the nearest lenders only
 """
 
@@ -33,6 +33,13 @@ class Lenders:
     def degrees(self) -> np.ndarray:
         return np.maximum(sparse.row_counts(self.picks), 1).astype(np.float32)
 
+    def overlaps(self, device: Device, worth: np.ndarray, queries: Array, users: slice) -> Array:
+        """The (lenders, users) summed `worth` of shared picks. Nobody lends to themselves."""
+        sums = device.product(sparse.refill(self.picks, worth), queries)
+        own = np.flatnonzero((self.served >= users.start) & (self.served < users.stop))
+        sums[device.put(own), device.put(self.served[own] - users.start)] = 0
+        return sums
+
 
 @dataclass(frozen=True)
 class CoreRecommender:
@@ -43,45 +50,46 @@ class CoreRecommender:
     counts: np.ndarray  # (items + 1,) each item's degree among all users
     lenders: Callable[[], Iterable[Lenders]]
 
-    def _closeness(self, device: Device, part: Lenders, queries: Array, users: slice) -> Array:
-        """The (lenders, users) resources or cosines. Nobody lends to themselves."""
-        closeness = device.product(part.picks, queries)
-        if self.method == "user-cf":
-            closeness /= device.put(np.sqrt(part.degrees))[:, None]
-        own = np.flatnonzero((part.served >= users.start) & (part.served < users.stop))
-        closeness[device.put(own), device.put(part.served[own] - users.start)] = 0
-        return closeness
+    def _resources(self, device: Device, part: Lenders, queries: Array, users: slice) -> Array:
+        """The (lenders, users) g_v / k_v."""
+        shares = 1 / np.maximum(self.counts, 1)[part.picks.indices]
+        shares /= np.repeat(part.degrees, sparse.row_counts(part.picks))
+        return part.overlaps(device, shares, queries, users)
 
     def _diffuse(self, device: Device, queries: Array, users: slice) -> Array:
         scores = device.xp.zeros(queries.shape, np.float32)
         for part in self.lenders():
-            resources = self._closeness(device, part, queries, users)
-            resources /= device.put(part.degrees)[:, None]
+            resources = self._resources(device, part, queries, users)
             scores += device.product(sp.csr_array(part.picks.T), resources)
         return device.xp.ascontiguousarray(scores.T)
 
     def _nearest(self, device: Device, queries: Array, users: slice) -> sp.csr_array:
-        """The (users, lenders) closeness of each user's nearest; ties go to the earlier lender."""
+        """The (users, lenders) weights of each user's nearest; ties go to the earlier lender."""
         count, first = queries.shape[1], 0
-        best, places = np.empty((count, 0), np.float32), np.empty((count, 0), np.int64)
+        lengths = device.get(queries.sum(axis=0))[:, None]
+        best = [np.empty((count, 0), kind) for kind in (np.float32, np.int64, np.float32)]
         for part in self.lenders():
-            closeness = self._closeness(device, part, queries, users).T
-            found, columns = map(device.get, device.top(closeness, self.neighbors))
-            best, places = np.hstack([best, found]), np.hstack([places, columns + first])
-            kept = np.argsort(-best, axis=1, kind="stable")[:, : self.neighbors]
-            best, places = (np.take_along_axis(one, kept, 1) for one in (best, places))
+            shared = part.overlaps(device, part.picks.data, queries, users).T
+            # Squares of whole numbers make equal cosines tie exactly.
+            squares, places = device.top(shared * shared / device.put(part.degrees), self.neighbors)
+            if self.method == "knnmd":
+                resources = self._resources(device, part, queries, users).T
+                weights = device.get(device.xp.take_along_axis(resources, places, 1))
+            else:
+                weights = np.sqrt(device.get(squares) / np.maximum(lengths, 1))
+            found = device.get(squares), device.get(places) + first, weights
+            best = [np.hstack(both) for both in zip(best, found, strict=True)]
+            kept = np.argsort(-best[0], axis=1, kind="stable")[:, : self.neighbors]
+            best = [np.take_along_axis(one, kept, 1) for one in best]
             first += part.picks.shape[0]
-        sizes = np.full(count, best.shape[1])
-        return sparse.from_counts(sizes, places.ravel(), best.ravel(), first)
+        sizes = np.full(count, best[0].shape[1])
+        return sparse.from_counts(sizes, best[1].ravel(), best[2].ravel(), first)
 
     def _borrow(self, device: Device, queries: Array, users: slice) -> Array:
         nearest, first = self._nearest(device, queries, users), 0
         scores = np.zeros(queries.shape[::-1], np.float32)
         for part in self.lenders():
-            weights = nearest[:, first : first + part.picks.shape[0]]
-            if self.method == "knnmd":
-                weights = sparse.refill(weights, weights.data / part.degrees[weights.indices])
-            scores += (weights @ part.picks).toarray()
+            scores += (nearest[:, first : first + part.picks.shape[0]] @ part.picks).toarray()
             first += part.picks.shape[0]
         return device.put(scores)
 
@@ -89,15 +97,9 @@ class CoreRecommender:
         """The (users, items + 1) scores for a slice of the histories."""
         rows = histories[users]
         queries = np.zeros(rows.shape[::-1], np.float32)
-        spread = 1 if self.method == "user-cf" else 1 / np.maximum(self.counts, 1)[rows.indices]
-        queries[rows.indices, sparse.entry_rows(rows)] = spread
-        if self.method == "diffusion":
-            return self._diffuse(device, device.put(queries), users)
-        scores = self._borrow(device, device.put(queries), users)
-        if self.method == "user-cf":
-            lengths = np.sqrt(np.maximum(sparse.row_counts(rows), 1), dtype=np.float32)
-            scores /= device.put(lengths)[:, None]
-        return scores
+        queries[rows.indices, sparse.entry_rows(rows)] = 1
+        spread = self._diffuse if self.method == "diffusion" else self._borrow
+        return spread(device, device.put(queries), users)
 
     def recommend(
         self,

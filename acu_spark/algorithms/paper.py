@@ -16,7 +16,6 @@ from acu_spark.errors import AcuError
 FIT_STEPS, CYCLE_STEPS = 50, 20  # of the inner loop: first U_i alone, and then all in turn
 ITEM_STEP = 0.1  # the default alpha, as a share of 1 over the curvature of the items' error
 POWER_STEPS = 5
-GATHER_SHARE = 32  # of `Device.cells`: factors gathered at once, few enough to stay in cache
 DIVERGED = 10.0  # times the size of the ratings, for the errors
 DIVERGENCE = (
     "The paper solver diverged because its steps are too long for these ratings: lower --alpha, "
@@ -104,17 +103,9 @@ def orthonormalise(device: Device, block: Block) -> tuple[Block, Array]:
     return Block(acus, block.items @ to_items), to_users
 
 
-def fitted(device: Device, ratings: sp.csr_array, users: Array, items: Array) -> np.ndarray:
-    """`users @ items.T` at the entries of `ratings`."""
-    rows, columns = device.put(sparse.entry_rows(ratings)), device.put(ratings.indices)
-    values = device.xp.empty(ratings.nnz, np.float32)
-    for part in sparse.steps(ratings.nnz, device.cells // GATHER_SHARE // max(users.shape[1], 1)):
-        values[part] = device.xp.einsum("ij,ij->i", users[rows[part]], items[columns[part]])
-    return device.get(values)
-
-
 def errors_of(device: Device, ratings: sp.csr_array, users: Array, items: Array) -> sp.csr_array:
-    return sparse.refill(ratings, ratings.data - fitted(device, ratings, users, items))
+    """E: `ratings - users @ items.T` at the rated entries."""
+    return sparse.refill(ratings, ratings.data - device.get(device.sampled(ratings, users, items)))
 
 
 def normalised(device: Device, users: Array, length: float) -> Array:
@@ -132,7 +123,7 @@ def safe_beta(device: Device, ratings: sp.csr_array, items: Array) -> float:
     vectors = device.xp.ones((ratings.shape[0], items.shape[1]), np.float32)
     for _ in range(POWER_STEPS):
         units = device.xp.ascontiguousarray(normalised(device, vectors.T, 1).T)
-        image = sparse.refill(ratings, fitted(device, ratings, units, items))
+        image = sparse.refill(ratings, device.get(device.sampled(ratings, units, items)))
         vectors = device.product(image, items)
     return 1 / max(float((vectors * vectors).sum(axis=1).max()) ** 0.5, 1e-12)
 

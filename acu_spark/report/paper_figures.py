@@ -38,7 +38,7 @@ def _values(spectra: pd.DataFrame, matrix: str) -> pd.Series:
 def _against_random(spectra: pd.DataFrame) -> tuple[Figure, Figure]:
     rows = spectra.rows[spectra.matrix == "core_users"].max()
     first, (both,) = _panels(f"Figure 1: singular values of {rows:,} core users")
-    second, (gaps,) = _panels("Figure 2: their distance from random ratings'")
+    second, (gaps,) = _panels("Figure 2: the gap between Figure 1's curves")
     for matrix in ("core_users", "random"):
         values = _values(spectra, matrix)
         both.semilogx(100 * values.index / rows, values, label=NAMES[matrix])

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.algorithms import acu_rows, bayes, kmeans
+from acu_spark.algorithms import acu_rows, bayes, kmeans, paper
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.stages.cluster import Cluster, Outcome, Task
@@ -128,7 +128,9 @@ def _gather_members(task: Task, block: int, plan: Plan, acus: PaperAcus) -> Outc
     places = acu_rows.positions(acus.model.predictor(), tastes, tastes[:, :0])
     axes = slice(min(1, places.shape[1]), places.shape[1])
     points = np.concatenate([piece["points"] for piece in pieces])
-    users, centres = (device.put(np.ascontiguousarray(one[:, axes])) for one in (points, places))
+    # A folded-in taste is shrunk and a row is not, so only their directions can be compared.
+    users = device.put(np.ascontiguousarray(points[:, axes]))
+    centres = paper.normalised(device, device.put(places[:, axes].T), 1).T
     labels = kmeans.assign(device, users, centres)
     kmeans.fill(device, users, centres, labels, plan.least)
     save_labels(task, block, pieces, labels)
@@ -141,7 +143,7 @@ def _gather_members(task: Task, block: int, plan: Plan, acus: PaperAcus) -> Outc
 def assign_members(cluster: Cluster, plan: Plan, acus: PaperAcus) -> Clusters:
     """Each block is a set of centroids for everyone, so any share of the users suits any block.
 
-    A user joins the nearest ACU of their block, unless another would fall below the least size.
+    A user joins the ACU of their block that leans most as they do, unless another needs members.
     """
     cluster.map(_deal_users, len(plan.data.rows), plan, acus)
     found = cluster.map(_gather_members, len(acus.blocks), plan, acus)

@@ -55,17 +55,14 @@ def test_each_greedy_choice_adds_the_most_to_the_log_determinant(device):
 
 
 def loop_scores(method, picks, lenders, counts, k, skipped):
-    degrees, weights = lenders.sum(axis=1), np.zeros(len(lenders))
+    cosines, resources = np.zeros((2, len(lenders)))
     for v, row in enumerate(lenders):
         shared = np.flatnonzero(picks * row * (v != skipped))
-        if method == "user-cf":
-            weights[v] = len(shared) / np.sqrt(max(picks.sum() * degrees[v], 1))
-        else:
-            weights[v] = sum(1 / counts[item] for item in shared)
+        cosines[v] = len(shared) / np.sqrt(max(picks.sum() * row.sum(), 1))
+        resources[v] = sum(1 / counts[item] for item in shared) / max(row.sum(), 1)
+    weights = cosines if method == "user-cf" else resources
     if method != "diffusion":
-        weights[np.argsort(-weights.round(7), kind="stable")[k:]] = 0
-    if method != "user-cf":
-        weights /= np.maximum(degrees, 1)
+        weights[np.argsort(-cosines.round(9), kind="stable")[k:]] = 0
     return sum(weight * row for weight, row in zip(weights, lenders, strict=True))
 
 
