@@ -14,7 +14,7 @@ def run(job: Job) -> None:
         read_for(job, model, "ratings", "explicit") if job.inputs.has("ratings") else (None, 0)
     )
     with job.stage("Predicting"):
-        buckets = Buckets(max(count, more, len(model.user_parts())))
+        buckets = Buckets(max(count, more, model.user_blocks))
         audience = assemble(job.cluster, model, histories, buckets, own=True)
         wanted = shuffle(job.cluster, pairs, buckets, "pairs")
         done = job.cluster.map(

@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 
 from acu_spark import ids
+from acu_spark.commands.core_recommend import recommend_from_core
 from acu_spark.commands.job import Job
 from acu_spark.commands.serve import open_model, read_for, total
 from acu_spark.errors import AcuError
@@ -43,8 +44,14 @@ def run(job: Job) -> None:
     model, settings = open_model(job), job.settings
     known = model.item_ids()
     offered = offered_items(known, _item_list(job, "allow", known), _item_list(job, "deny", known))
+    ranker = None if settings.recommender == "acu" else recommend_from_core(job)
     listing = serving.Listing(
-        model, settings.top, settings.include_seen, offered, f"{job.run.folder}/recommendations"
+        model,
+        settings.top,
+        settings.include_seen,
+        offered,
+        f"{job.run.folder}/recommendations",
+        ranker,
     )
     histories, count = (
         read_for(job, model, "ratings", settings.feedback)
@@ -56,8 +63,7 @@ def run(job: Job) -> None:
             audience = assemble(job.cluster, model, histories, Buckets(count), own=False)
             done = job.cluster.map(serving.recommend_given, count, audience, listing)
         else:
-            paths = model.user_parts()
-            done = job.cluster.map(serving.recommend_own, len(paths), paths, listing)
+            done = job.cluster.map(serving.recommend_own, model.user_blocks, listing)
     job.summary.append(
         f"Listed {total(done, 'rows'):,} items for {total(done, 'users'):,} users. "
         f"{total(done, 'cold'):,} of them had no known item, and got popular ones."

@@ -11,7 +11,6 @@ from acu_spark.errors import AcuError
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.shuffle import Buckets, Shuffled, group, shuffle
 from acu_spark.stages.snapshot import Snapshot
-from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel, Users
 from acu_spark.storage.scratch import Scratch
 
@@ -57,7 +56,7 @@ class Audience:
     model: StoredModel
     buckets: Buckets
     histories: Shuffled | None
-    own_parts: int  # how many files of the model's users were put in the buckets
+    own_parts: int  # how many blocks of the model's users were put in the buckets
 
     def given(self, scratch: Scratch, bucket: int) -> Users:
         """Histories without ratings count as average ones."""
@@ -76,28 +75,20 @@ class Audience:
 
     def own(self, scratch: Scratch, bucket: int) -> Users:
         pieces = [scratch.load(f"audience/own/{part}", bucket) for part in range(self.own_parts)]
-        return Users(
-            pa.concat_arrays([piece["ids"] for piece in pieces]),
-            sparse.stack([piece["rows"] for piece in pieces]),
-        )
+        return Users.stack([Users(**piece) for piece in pieces])
 
 
-def _bucket_own(
-    task: Task, part: int, model: StoredModel, paths: list[str], buckets: Buckets
-) -> None:
-    users = Users.of(files.read_part(paths[part]), model.item_ids())
+def _bucket_own(task: Task, block: int, model: StoredModel, buckets: Buckets) -> None:
+    users = model.users(block)
     members = group(buckets.locate(users.ids, ids.hashes(users.ids)), len(buckets))
-    task.scratch.save(
-        f"audience/own/{part}",
-        *({"ids": users.ids.take(rows), "rows": users.histories[rows]} for rows in members),
-    )
+    task.scratch.save(f"audience/own/{block}", *(users.take(rows).fields() for rows in members))
 
 
 def assemble(
     cluster: Cluster, model: StoredModel, histories: Snapshot | None, buckets: Buckets, own: bool
 ) -> Audience:
     """With `own`, the model's users are put in the buckets too."""
-    paths = model.user_parts() if own else []
-    cluster.map(_bucket_own, len(paths), model, paths, buckets)
+    blocks = model.user_blocks if own else 0
+    cluster.map(_bucket_own, blocks, model, buckets)
     given = shuffle(cluster, histories, buckets, "audience/given") if histories else None
-    return Audience(model, buckets, given, len(paths))
+    return Audience(model, buckets, given, blocks)

@@ -1,5 +1,6 @@
 """Predictions and recommendations, a block of users to a task."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +9,17 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
+from acu_spark.algorithms.online.served import Lists
 from acu_spark.rows import ITEM, USER
 from acu_spark.stages.audience import Audience
 from acu_spark.stages.cluster import Outcome, Task
 from acu_spark.stages.shuffle import Shuffled
 from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel, Users
+from acu_spark.storage.model import StoredModel, Users, recalling
 
 PART_ROWS = 2_000_000  # of `recommendations`
+# From users, the length of a list, the offered items and include_seen, as `Predictor.recommend`.
+Ranker = Callable[[Task, Users, int, np.ndarray | None, bool], Lists]
 
 
 def predict_bucket(
@@ -29,15 +33,16 @@ def predict_bucket(
     )
     sources = [audience.given(task.scratch, bucket)] if audience.histories else []
     sources.append(audience.own(task.scratch, bucket))
-    listed = pa.concat_arrays([source.ids.cast(pa.string()) for source in sources])
+    nobody = Users(pa.nulls(1, pa.string()), sp.csr_array((1, len(known) + 1)))
+    everyone = Users.stack([*sources, nobody])
+    listed = everyone.ids[:-1].cast(pa.string())
     rows = ids.positions(entries.users, listed)
-    histories = sparse.stack(
-        [*(source.histories for source in sources), sp.csr_array((1, len(known) + 1))]
-    )[rows]
+    asked = everyone.take(rows)
     order = np.lexsort((entries.columns[ITEM], entries.columns[USER]))
     users, wanted = entries.columns[USER][order], entries.columns[ITEM][order]
     places = ids.positions(items, known)[wanted]
-    predicted = audience.model.predictor().predict(task.device, histories, users, places)
+    model = recalling(audience.model.predictor(), asked)
+    predicted = model.predict(task.device, asked.histories, users, places)
     files.write_part(
         table,
         bucket,
@@ -65,6 +70,7 @@ class Listing:
     include_seen: bool
     offered: np.ndarray | None  # (items + 1,)
     table: str
+    ranker: Ranker | None = None  # in place of the ACUs
 
 
 def _write_lists(task: Task, block: int, users: Users, listing: Listing) -> Outcome:
@@ -75,12 +81,21 @@ def _write_lists(task: Task, block: int, users: Users, listing: Listing) -> Outc
     )
     catalogues, written, colds = model.catalogues(listing.offered), 0, 0
     for piece, part in enumerate(sparse.steps(max(len(users.ids), 1), PART_ROWS // listing.top)):
-        items, scores, cold = model.recommend(
-            task.device, users.histories[part], listing.top, catalogues, listing.include_seen
+        some, top, seen = (
+            users.take(np.arange(len(users.ids))[part]),
+            listing.top,
+            listing.include_seen,
+        )
+        items, scores, cold = (
+            listing.ranker(task, some, top, listing.offered, seen)
+            if listing.ranker
+            else recalling(model, some).recommend(
+                task.device, some.histories, top, catalogues, seen
+            )
         )
         rows, places = np.nonzero(items >= 0)
         table = {
-            "user_id": users.ids[part].take(rows),
+            "user_id": some.ids.take(rows),
             "item_id": item_ids.take(items[rows, places]),
             "rank": (places + 1).astype(np.int32),
             "score": scores[rows, places],
@@ -96,7 +111,5 @@ def recommend_given(task: Task, bucket: int, audience: Audience, listing: Listin
     return _write_lists(task, bucket, audience.given(task.scratch, bucket), listing)
 
 
-def recommend_own(task: Task, part: int, paths: list[str], listing: Listing) -> Outcome:
-    return _write_lists(
-        task, part, Users.of(files.read_part(paths[part]), listing.model.item_ids()), listing
-    )
+def recommend_own(task: Task, block: int, listing: Listing) -> Outcome:
+    return _write_lists(task, block, listing.model.users(block), listing)

@@ -7,60 +7,22 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import scipy.sparse as sp
 
-from acu_spark import ids
-from acu_spark.algorithms import sparse
 from acu_spark.algorithms.affinity_model import AffinityModel
+from acu_spark.algorithms.online.learner import Arrays, Learner, State
+from acu_spark.algorithms.online.served import Served, served
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.errors import AcuError
-from acu_spark.storage import files
+from acu_spark.storage import files, keyed
+from acu_spark.storage.keyed import Bucket
 from acu_spark.storage.runs import Manifest
+from acu_spark.storage.stream import COUNT, TOTAL, Stream, segment_files
+from acu_spark.storage.users import Users, from_lists, to_lists
+
+__all__ = ["EARLIER", "PUBLISHED", "StoredModel", "Users", "from_lists", "to_lists"]
 
 PUBLISHED, EARLIER = "item_factors", "holdout_item_factors"
-
-
-def to_lists(matrix: np.ndarray) -> pa.Array:
-    starts = np.arange(len(matrix) + 1, dtype=np.int32) * matrix.shape[1]
-    return pa.ListArray.from_arrays(starts, matrix.ravel())
-
-
-def from_lists(column: pa.ChunkedArray) -> np.ndarray:
-    values = pc.list_flatten(column).to_numpy()
-    return values.reshape(len(column), len(values) // max(len(column), 1))
-
-
-@dataclass(frozen=True)
-class Users:
-    """Some users, and their histories over a model's items."""
-
-    ids: pa.Array
-    histories: sp.csr_array
-
-    def columns(self, item_ids: pa.Array, rated: bool) -> dict[str, pa.Array]:
-        """The columns of `user_factors` that `Users.of` reads."""
-        starts = self.histories.indptr.astype(np.int32)
-        lists = {
-            "item_ids": item_ids.take(self.histories.indices),
-            **({"ratings": self.histories.data} if rated else {}),
-        }
-        return {
-            "user_id": self.ids,
-            **{name: pa.ListArray.from_arrays(starts, values) for name, values in lists.items()},
-        }
-
-    @classmethod
-    def of(cls, table: pa.Table, item_ids: pa.Array) -> "Users":
-        items = ids.positions(pc.list_flatten(table["item_ids"]), item_ids)
-        rated = "ratings" in table.column_names
-        values = pc.list_flatten(table["ratings"]).to_numpy() if rated else np.ones(len(items))
-        counts = pc.list_value_length(table["item_ids"]).to_numpy()
-        return cls(
-            table["user_id"].combine_chunks(),
-            sparse.from_counts(counts, items, values, len(item_ids) + 1),
-        )
 
 
 def write_predictor(table: str, model: Predictor, item_ids: pa.Array) -> dict[str, Any]:
@@ -93,6 +55,11 @@ def write_predictor(table: str, model: Predictor, item_ids: pa.Array) -> dict[st
         }
     files.write_part(table, 0, pa.table(columns))
     return constants
+
+
+def write_item_arrays(table: str, item_ids: pa.Array, arrays: Arrays) -> None:
+    columns = {name: to_lists(rows) if rows.ndim > 1 else rows for name, rows in arrays.items()}
+    files.write_part(table, 0, pa.table({"item_id": item_ids, **columns}))
 
 
 @lru_cache(maxsize=2)
@@ -155,8 +122,54 @@ class StoredModel:
     def titles(self) -> pa.Array:
         return files.read_table(self.tables["items"], ["title"])["title"].combine_chunks()
 
+    @property
+    def stream(self) -> Stream | None:
+        """None unless `update` wrote the model."""
+        return Stream.of(self.facts["stream"]) if "stream" in self.facts else None
+
+    def learning(self) -> tuple[Learner, State, Arrays]:
+        """A stream's learner, its state without users, and each item's count and sum of ratings."""
+        stream, items = self.stream, dict(_item_arrays(self.tables[PUBLISHED]))
+        assert stream
+        tally = {name: items.pop(name) for name in (COUNT, TOTAL)}
+        shared = {name: np.array(value) for name, value in stream.shared.items()}
+        return stream.learner(self.rated), State(Scale(**stream.scale), items, shared), tally
+
     def user_parts(self) -> list[str]:
+        """The files of a trained model's users, with their roles and core ranks."""
+        if self.stream:
+            raise AcuError(
+                "A model from update has no core and no held-out users. Give this command the "
+                "model that the stream started from; the stream's own scores are in `metrics`."
+            )
         return files.parts(self.tables["user_factors"])
 
+    @property
+    def user_blocks(self) -> int:
+        return self.facts["stream"]["blocks"] if self.stream else len(self.user_parts())
+
+    def users(self, block: int) -> Users:
+        """One of the `user_blocks`, of any model."""
+        if self.stream:
+            return self.stream_users(Bucket(block, self.user_blocks))
+        return Users.of(files.read_part(self.user_parts()[block]), self.item_ids())
+
+    def stream_users(self, bucket: Bucket, keys: np.ndarray | None = None) -> Users:
+        """A stream's users in a bucket; with sorted `keys`, only those who have one of them."""
+        assert self.stream
+        learner, state, _ = self.learning()
+        rows = keyed.newest(segment_files(self.tables, self.stream.segments, bucket), bucket, keys)
+        return Users.of_stream(rows, self.item_ids(), learner.width(state))
+
     def predictor(self, table: str = PUBLISHED) -> Predictor:
-        return read_predictor(self.tables[table], self.facts[table])
+        if not self.stream:
+            return read_predictor(self.tables[table], self.facts[table])
+        learner, state, tally = self.learning()
+        return served(learner, state, tally[COUNT])
+
+
+def recalling(model: Predictor, users: Users) -> Predictor:
+    """The predictor for just these users, with what a stream remembers of them."""
+    if isinstance(model, Served) and users.times is not None and users.vectors is not None:
+        return model.recalling(users.times.data, users.vectors)
+    return model

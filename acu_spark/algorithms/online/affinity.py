@@ -1,0 +1,118 @@
+"""`bayes` for positive-only events: fold a history into the affinity channel, recent items first.
+
+An event joins its user's history and its item's trend, which is the item's share of recent events
+and is added to its score. The channel itself is learnt in batch from time to time.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms.affinity_model import AffinityModel
+from acu_spark.algorithms.online.learner import UNRATED, WANTED, Learner, Scores, State, record_rank
+from acu_spark.algorithms.online.log import Log, past
+from acu_spark.algorithms.predictor import Predictor
+from acu_spark.device.jit import kernel
+
+LASTING = 0.03  # the weight that an event never loses, against 1 more for the newest
+TREND_EVENTS, FEWEST_TREND_EVENTS = 0.3, 100.0  # a trend's memory: for each item, and at least
+GROWTH = 1.1  # the channel is fitted again when the log has grown by this factor
+Fitter = Callable[[sp.csr_array, bool, int, int], Predictor]  # of ratings, rated, rank and seed
+
+
+@kernel
+def recency_weights(times: np.ndarray, starts: np.ndarray, recency: float) -> np.ndarray:
+    """The weight of each event of some histories, each of which runs from oldest to newest."""
+    weights = np.ones(len(times), np.float32)
+    for user in range(len(starts) - 1):
+        fresh = 1.0
+        for at in range(starts[user + 1] - 1, starts[user] - 1, -1):
+            if np.isfinite(times[starts[user + 1] - 1]) and recency < 1:
+                weights[at] = LASTING + (fresh if np.isfinite(times[at]) else 0)
+            fresh *= recency
+    return weights
+
+
+@kernel
+def _follow(log: Log, first: int, last: int, shares: np.ndarray) -> None:
+    """Bring each item's share of recent events up to date. They fade together, at the end."""
+    worth = 1.0
+    for at in range(first, last):
+        rate = 1 / max(TREND_EVENTS * log.known[at], FEWEST_TREND_EVENTS)
+        worth /= 1 - rate
+        shares[log.items[at]] += rate * worth
+        if worth > 1e100 or at == last - 1:
+            shares /= worth
+            worth = 1.0
+
+
+@kernel
+def _rank(
+    log: Log, first: int, last: int, items: Any, recency: float, trend: float, scores: Scores
+) -> None:
+    inward, outward, shares = items
+    for at in first + np.flatnonzero(scores.ranks[first:last] == WANTED):
+        _follow(log, first, at, shares)
+        first, known, history = int(at), log.known[at], past(log, log.users[at], at)
+        weights = recency_weights(log.times[history], np.array([0, len(history)]), recency)
+        profile = np.dot(weights, inward[log.items[history]])
+        record_rank(log, at, np.dot(outward[:known], profile) + trend * shares[:known], scores)
+    _follow(log, first, last, shares)
+
+
+@dataclass(frozen=True)
+class Affinity(Learner):
+    fit: Fitter | None = field(default=None, compare=False, repr=False)
+    factors: int = 32  # of the channel that `train` fits
+    recency: float = 0.8  # the share of its weight that an event keeps with each later one
+    trend: float = 3.0  # the weight of an item's trend in its score
+
+    learnt: ClassVar[tuple[str, ...]] = ("trend",)
+
+    def train(self, log: Log, seed: int) -> State:
+        assert self.fit
+        ratings = log.matrix(log.size, len(log.item_keys) + 1).sorted_indices()
+        state = self.adopt(self.fit(ratings, self.rates, self.factors, seed))
+        _follow(log, 0, log.size, state.items["trend"].ravel())
+        return state
+
+    def adopt(self, model: Predictor) -> State:
+        """Start from an ACU model."""
+        affinity = model.affinity
+        return State(
+            UNRATED,
+            {
+                "affinity": affinity.vectors[:-1],
+                "picks": affinity.counts[:-1].astype(np.int64),
+                "trend": np.zeros((len(affinity.counts) - 1, 1)),
+            },
+            {"strengths": affinity.strengths, "penalty": np.array(affinity.penalty)},
+        )
+
+    def outdated(self, trained: int) -> int:
+        return int(trained * GROWTH) + 1
+
+    def run(self, state: State, log: Log, first: int, last: int, scores: Scores) -> None:
+        shares = state.items["trend"].ravel()
+        if not (scores.ranks[first:last] == WANTED).any():
+            _follow(log, first, last, shares)
+            return
+        model = self.predictor(state).affinity
+        inward = model.vectors * model.weights[:, None]
+        outward = model.vectors * model.gains[:, None] * model.shrinkage
+        _rank(log, first, last, (inward, outward, shares), self.recency, self.trend, scores)
+
+    def predictor(self, state: State) -> Predictor:
+        """The state as an ACU model."""
+        return Predictor(
+            AffinityModel(
+                np.pad(state.items["affinity"], ((0, 1), (0, 0))),
+                state.shared["strengths"],
+                np.append(state.items["picks"], 0),
+                float(state.shared["penalty"]),
+            ),
+            None,
+        )

@@ -1,0 +1,156 @@
+"""A learner's state behind the methods of `Predictor`, so that one code path serves any model."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms import sparse
+from acu_spark.algorithms.affinity_model import AffinityModel
+from acu_spark.algorithms.online.affinity import Affinity, recency_weights
+from acu_spark.algorithms.online.learner import Learner, State, resume, with_items
+from acu_spark.algorithms.online.log import make_log
+from acu_spark.algorithms.predictor import Predictor
+from acu_spark.algorithms.ranking import Catalogue, hide
+from acu_spark.device import Array, Device
+
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Served(Predictor):
+    """`times` and `vectors`, if set, belong to the very histories that the methods are given."""
+
+    learner: Learner
+    state: State
+    counts: np.ndarray  # (items + 1,) the users of each item by now
+    times: np.ndarray | None = None  # of each stored entry
+    vectors: np.ndarray | None = None  # (users, width), and NaN for a user who has none
+
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        return (self.counts / max(self.counts.max(), 1)).astype(np.float32)
+
+    def recalling(self, times: np.ndarray, vectors: np.ndarray) -> "Served":
+        return replace(self, times=times, vectors=vectors if vectors.size else None)
+
+
+@dataclass(frozen=True)
+class ServedBayes(Served):
+    """An ACU model, whose own users keep their filtered tastes and the order of their picks."""
+
+    learner: Affinity
+
+    @cached_property
+    def _trends(self) -> np.ndarray:
+        return np.append(self.learner.trend * self.state.items["trend"], 0).astype(np.float32)
+
+    def profiles(self, device: Device, histories: sp.csr_array) -> Array:
+        """One more coordinate takes the trend. It is 0 for a user with no known item."""
+        known = sparse.row_sums(histories, self.counts[histories.indices]) > 0
+        extra = device.put(known[:, None].astype(np.float32))
+        return device.xp.concatenate([super().profiles(device, histories), extra], axis=1)
+
+    def catalogues(self, offered: np.ndarray | None = None) -> tuple[Catalogue, Catalogue]:
+        personal, popular = super().catalogues(offered)
+        vectors = np.zeros((len(self.counts), self.affinity.rank + 1), np.float32)
+        vectors[personal.items, :-1], vectors[:, -1] = personal.vectors, self._trends
+        return Catalogue.of(vectors, personal.places < len(personal.items)), popular
+
+    def picks(self, histories: sp.csr_array) -> sp.csr_array:
+        picks = super().picks(histories)
+        if self.times is None:
+            return picks
+        weights = recency_weights(self.times, histories.indptr, self.learner.recency)
+        return sparse.refill(picks, picks.data * weights)
+
+    def predict(
+        self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        if not self.rating:
+            profiles = device.get(self.profiles(device, histories))
+            scores = self.affinity.score(profiles[:, :-1], users, items) + self._trends[items]
+            return np.where(profiles[users, -1] > 0, scores, self.popularity[items]).astype(float)
+        if self.vectors is None:
+            return super().predict(device, histories, users, items)
+        tastes = self.vectors[:, : self.rating.rank].copy()  # A mood does not last.
+        if (lacking := np.isnan(tastes[:, 0])).any():
+            tastes[lacking] = self.rating.fold_in(device, histories[lacking])
+        return self.rating.predict(tastes, users, items)
+
+
+@dataclass(frozen=True)
+class ServedFactors(Served):
+    """The papers' learners, which have a vector for each user and item, and no channels."""
+
+    @cached_property
+    def _item_vectors(self) -> np.ndarray:
+        keys = np.arange(len(self.counts), dtype=np.uint64)
+        return with_items(self.learner, self.state, keys).items["vector"]
+
+    def _fold(self, histories: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """The users' vectors, and which users have no known item."""
+        items = len(self.counts) - 1
+        known, users = histories.indices < items, histories.shape[0]
+        times = np.full(histories.nnz, -np.inf) if self.times is None else self.times
+        entries = sparse.entry_rows(histories), histories.indices, histories.data, times
+        rows, columns, ratings, times = (column[known] for column in entries)
+        log = make_log(rows, columns, ratings, times, np.zeros(users), np.arange(items), items)
+        state = resume(self.learner, self.state, log, log.size, self.vectors)
+        return state.users["vector"], np.diff(log.starts) == 0
+
+    def _values(self, products: np.ndarray) -> np.ndarray:
+        values = self.learner.value(products)
+        return self.state.scale.restore(values) if self.learner.rates else values.astype(float)
+
+    def predict(
+        self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        (vectors, cold), products = self._fold(histories), np.empty(len(users))
+        for part in sparse.steps(len(users), 1 << 14):
+            products[part] = (vectors[users[part]] * self._item_vectors[items[part]]).sum(axis=1)
+        if self.learner.rates:
+            return self._values(products)
+        return np.where(cold[users], self.popularity[items], self._values(products))
+
+    def recommend(
+        self,
+        device: Device,
+        histories: sp.csr_array,
+        count: int,
+        catalogues: tuple[Catalogue, Catalogue],
+        include_seen: bool = False,
+    ) -> Lists:
+        """Every item is scored, since a score need not rise with the inner product."""
+        (vectors, cold), offered = self._fold(histories), catalogues[1].items
+        count = min(count, len(offered))
+        items, scores = np.full((len(cold), count), -1), np.zeros((len(cold), count), np.float32)
+        hidden = (sp.csr_array(histories.shape) if include_seen else histories)[:, offered]
+        for part in sparse.steps(len(cold) if count else 0, device.cells // max(len(offered), 1)):
+            values = self.learner.value(vectors[part] @ self._item_vectors[offered].T)
+            if self.learner.rates:
+                values = values * self.state.scale.deviation + self.state.scale.mean
+            values[cold[part]] = self.popularity[offered]
+            block = device.put(values.astype(np.float32))
+            hide(device, block, hidden[part])
+            scores[part], places = map(device.get, device.top(block, count))
+            items[part] = np.where(scores[part] > -np.inf, offered[places], -1)
+        return items, scores, cold
+
+
+class _CountsOnly(AffinityModel):
+    """Stands in where a learner has no affinity channel, and says so to whoever asks."""
+
+    def __bool__(self) -> bool:
+        return False
+
+
+def served(learner: Learner, state: State, counts: np.ndarray) -> Served:
+    """`counts` has a number for each known item."""
+    counts = np.append(counts, 0)
+    if isinstance(learner, Affinity):
+        model = learner.predictor(state)
+        return ServedBayes(model.affinity, model.rating, learner, state, counts)
+    no_channel = _CountsOnly(np.empty((len(counts), 0), np.float32), np.empty(0), counts, 0.0)
+    return ServedFactors(no_channel, None, learner, state, counts)
