@@ -13,6 +13,7 @@ USER, ITEM, RATING, TIME, SURPLUS = "user_id", "item_id", "rating", "timestamp",
 _NUMBER = r"^[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?$"
 _THOUSANDS = r"^[+-]?[1-9][0-9]{0,2},[0-9]{3}$"
 _ISO_DATE = r"^[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
+_ANY_ISO = {} if pd.__version__.startswith("1.") else {"format": "ISO8601"}  # pandas 1 needs none
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ def _seconds(column: pa.Array) -> np.ndarray:
         text = pc.utf8_trim_whitespace(column)
         dated = _mask(pc.match_substring_regex(text, _ISO_DATE))
         days = pc.replace_substring_regex(
-            pc.replace_substring(text.filter(dated), "/", "-"), " UTC$", "Z"
+            pc.replace_substring(text.filter(pa.array(dated)), "/", "-"), " UTC$", "Z"
         )
-        moments = pd.to_datetime(days.to_pandas(), format="ISO8601", utc=True, errors="coerce")
+        moments = pd.to_datetime(days.to_pandas(), utc=True, errors="coerce", **_ANY_ISO)
         seconds[dated] = (moments - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
     return np.where(np.isfinite(seconds), seconds, np.nan)
 
@@ -105,10 +106,10 @@ def check(batch: pa.Table) -> Checked:
     if TIME in raw:
         good[TIME] = _seconds(raw[TIME])
         odd = np.isnan(good[TIME]) & ~_blank(raw[TIME])
-        odd_times = raw[TIME].filter(odd).cast(pa.string()).unique()
+        odd_times = raw[TIME].filter(pa.array(odd)).cast(pa.string()).unique()
     wrong = np.logical_or.reduce(list(faults.values()))
     bad = {
-        name: raw[name].filter(wrong).cast(pa.string())
+        name: raw[name].filter(pa.array(wrong)).cast(pa.string())
         if name in raw
         else pa.nulls(wrong.sum(), pa.string())
         for name in (USER, ITEM, RATING, TIME)
@@ -116,5 +117,7 @@ def check(batch: pa.Table) -> Checked:
     first = np.argmax([fault[wrong] for fault in faults.values()], axis=0)
     bad["reason"] = pa.array(list(faults)).take(first)
     return Checked(
-        pa.table(good).filter(~wrong) if wrong.any() else pa.table(good), pa.table(bad), odd_times
+        pa.table(good).filter(pa.array(~wrong)) if wrong.any() else pa.table(good),
+        pa.table(bad),
+        odd_times,
     )

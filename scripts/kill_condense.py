@@ -1,0 +1,79 @@
+"""SIGKILL `condense` on Spark twenty times, and check that nothing is lost. It takes minutes.
+
+Ten kills hit a new output, and ten hit one that holds a result. Each attempt is a retry of the last.
+"""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from acu_spark import synthetic
+from acu_spark.storage import files
+from acu_spark.storage.runs import Manifest
+
+# Each kill comes as soon as one of the attempt's files matches.
+MOMENTS = [
+    "_work/probe.arrow",
+    "_work/ratings/0.arrow",
+    "user_neighbors",
+    *(f"_work/journal/{step}.arrow" for step in (16, 27, 36, 47)),
+]
+MOMENTS += ["acu_ratings", "metrics", "run_history"]
+
+
+def start(ratings: Path, output: Path, seed: int) -> subprocess.Popen:
+    words = f"condense --ratings {ratings} --output {output} --seed {seed} --fresh"
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(
+        [sys.executable, "-m", "acu_spark", *words.split()], start_new_session=True, **quiet
+    )
+
+
+def result(output: Path) -> dict:
+    """Every current table."""
+    manifest = Manifest.find(str(output))
+    tables = {
+        name: files.read_table(path) for name, path in (manifest.tables if manifest else {}).items()
+    }
+    return {name: rows for name, rows in tables.items() if name != "run_history"}
+
+
+def main(folder: Path) -> None:
+    pq.write_table(
+        synthetic.ratings(synthetic.SHAPES["sample"]), ratings := folder / "ratings.parquet"
+    )
+    for seed in (0, 1):
+        assert start(ratings, folder / f"calm-{seed}", seed).wait() == 0
+        before, after = result(output := folder / "killed"), result(folder / f"calm-{seed}")
+        for moment in MOMENTS:
+            old, job = set(output.glob(f"runs/*/{moment}")), start(ratings, output, seed)
+            while not set(output.glob(f"runs/*/{moment}")) - old:
+                assert job.poll() is None, moment
+                time.sleep(0.002)
+            os.killpg(job.pid, signal.SIGKILL)
+            job.wait()
+            assert result(output) in (before, after), moment
+            print(
+                f"killed at {moment}: the {'old' if result(output) == before else 'new'} result "
+                "is whole",
+                flush=True,
+            )
+        assert start(ratings, output, seed).wait() == 0
+        assert result(output) == after
+        assert not list(output.glob("runs/*/_work"))
+        print(
+            f"the retry replayed {Manifest.open(output).content['resumed_steps']} steps, and "
+            "equals a calm run",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as name:
+        main(Path(name))
