@@ -55,7 +55,7 @@ def error_lines(rows: list[dict]) -> list[str]:
         [
             {
                 "model": row["model"] + f" ({row['rows']:,})" * (row["model"] != "user_mean"),
-                "metric": f"{row['vectors']:,} vectors" if row.get("vectors") else row["metric"],
+                "metric": f"vectors={row['vectors']}" if row.get("vectors") else row["metric"],
                 "value": row["value"],
             }
             for row in rows
@@ -94,7 +94,8 @@ def _measure_paper(job: Job, contest: Contest, trials: Trials, blocks: int) -> N
     """The ACUs beside as many core users, twice as many, and as many random users."""
     cluster, acus = job.cluster, contest.model.facts["acus"]
     with job.stage("Measuring the paper's errors"):
-        examiner = Examiner.gather(cluster, trials, blocks, vector_counts(acus), job.settings.seed)
+        counts, seed = vector_counts(acus), job.settings.seed
+        examiner = Examiner.gather(cluster, trials, blocks, counts, seed, contest.everyone)
         ours = model_rows.acu_blocks(cluster, contest, "errors/acus")
         rows = examiner.measure(cluster, "acu", ours)
         offered = model_rows.offer_samples(cluster, contest, 2 * acus)

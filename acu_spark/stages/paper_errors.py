@@ -31,7 +31,7 @@ def vector_counts(acus: int) -> list[int]:
     return list(dict.fromkeys(max(round(share * acus), 1) for share in VECTOR_SHARES))
 
 
-def _gather(task: Task, _: int, trials: Trials, blocks: int, seed: int) -> Outcome:
+def _gather(task: Task, _: int, trials: Trials, blocks: int, seed: int, known: bool) -> Outcome:
     """As in the paper, a test user's z-scores come from all of their ratings."""
     pieces, users = [], 0
     for block in range(blocks):
@@ -47,10 +47,11 @@ def _gather(task: Task, _: int, trials: Trials, blocks: int, seed: int) -> Outco
     parts = [both[run::runs] for run in range(runs)]
     tests = [Trial(rows[:, :width], rows[:, width:]) for rows in parts]
     task.scratch.save("paper-tests/runs", *map(vars, tests))
-    whole = sparse.move_columns(both, np.arange(2 * width) % width, width)
+    places = np.arange(2 * width) % width
+    whole = both[:, width:] if known else sparse.move_columns(both, places, width)
     task.scratch.save("paper-tests/all", {"rows": whole})
     probes = float(np.mean([np.abs(test.probe.data).mean() for test in tests]))
-    return {"runs": runs, "zero": [probes, float(np.abs(both.data).mean())]}
+    return {"runs": runs, "zero": [probes, float(np.abs(whole.data).mean())]}
 
 
 def _columns(task: Task, rows: Block | sp.csr_array, part: slice) -> np.ndarray:
@@ -110,9 +111,16 @@ class Examiner:
 
     @classmethod
     def gather(
-        cls, cluster: Cluster, trials: Trials, blocks: int, counts: list[int], seed: int
+        cls,
+        cluster: Cluster,
+        trials: Trials,
+        blocks: int,
+        counts: list[int],
+        seed: int,
+        known: bool = False,
     ) -> "Examiner":
-        (found,) = cluster.map(_gather, 1, trials, blocks, seed)
+        """If the histories may be `known` to the model, Algorithm 4 gets the probes alone."""
+        (found,) = cluster.map(_gather, 1, trials, blocks, seed, known)
         return cls(found["runs"], found["zero"], counts, seed)
 
     def baseline(self) -> list[dict]:

@@ -14,7 +14,7 @@ from acu_spark.storage.scratch import Scratch
 
 @dataclass(frozen=True)
 class Scores:
-    """A score for every user, as the sum of parts that each name some users."""
+    """A score for every user, as the sum of parts that each name some users once."""
 
     name: str
     parts: int
@@ -28,7 +28,7 @@ class Scores:
         total = np.zeros(users)
         for part in range(self.parts):
             found = scratch.load(f"{self.name}/scores/{part}")
-            total += np.bincount(found["users"], found["scores"], users)
+            total[found["users"]] += found["scores"]
         return total / self.unit
 
 

@@ -146,6 +146,14 @@ def test_errors_over_blocks_are_those_of_the_pooled_matrix(tmp_path):
     )
 
 
+def test_a_known_user_is_not_matched_with_their_own_row(ratings, tmp_path):
+    early = ratings.sample(frac=0.6, random_state=0)
+    run("train-acu", ratings=early, output=tmp_path, acus=300, method="random")
+    run("evaluate", model=tmp_path, ratings=ratings, output=tmp_path, paper_metrics=True)
+    errors = table(tmp_path, "paper_errors").query("metric == 'sparse_means_error'")
+    assert errors.value.min() > 0.55  # Twice the ACUs are all users.
+
+
 def test_evaluate_gives_recall_against_core_size(model, tmp_path):
     run("evaluate", model=model, output=tmp_path, recommender="user-cf")
     curve = table(tmp_path, "core_curve")
