@@ -1,6 +1,6 @@
 """SIGKILL `condense` on Spark twenty times, and check that nothing is lost. It takes minutes.
 
-Ten kills hit a new output, and ten hit one that holds a result. Each attempt is a retry of the last.
+Ten kills hit a new output, and ten hit one that holds a result. Each is a retry of the last.
 """
 
 import os

@@ -12,9 +12,9 @@ MADE = "<!-- Made by scripts/reference.py. -->"
 OPTIONS_HEAD = """# Commands and options
 
 Each command is `acu-spark COMMAND`, and also `spark-submit jobs/COMMAND.py` with underscores for
-hyphens. In Python, an option is a keyword with underscores. Every command takes `--config FILE.toml`
-([example](../conf/acu-spark.toml)). An option beats the file, which beats the default.
-An INPUT is a [path, glob or catalog table](inputs.md).
+hyphens. In Python, an option is a keyword with underscores. Every command takes
+`--config FILE.toml` ([example](../conf/acu-spark.toml)). An option beats the file, which beats
+the default. An INPUT is a [path, glob or catalog table](inputs.md).
 """
 TABLES_HEAD = """# Tables
 

@@ -6,8 +6,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device import Device, cpu_nearest, keys
-from acu_spark.device.cpu_nearest import Rows, replace_least
-from acu_spark.device.jit import frozen, frozen_rows, kernel
+from acu_spark.device.cpu_heaps import replace_least
+from acu_spark.device.cpu_nearest import Rows
+from acu_spark.device.jit import frozen, frozen_rows, kernel, leaf
 from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
 from acu_spark.device.tile import Side
 
@@ -58,13 +59,13 @@ def _sample(rows: Rows, left: np.ndarray, right: np.ndarray, width: int, out: np
             out[at] = dot
 
 
-@kernel
+@leaf
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(len(source)):
         target[at] = source[at]
 
 
-@kernel
+@leaf
 def _subtract_outer(work: np.ndarray, left: np.ndarray, right: np.ndarray, size: int) -> None:
     """Take `left right'` from packed symmetric matrices, one matrix in each lane."""
     at = 0

@@ -1,6 +1,6 @@
 """Exact cosine top-K within a tile, on a CPU: a panel kernel, and an inverted index.
 
-Both kernels compute each pair once and offer it to both rows' heaps.
+Both kernels compute each pair once and offer it to both rows' lists.
 """
 
 from typing import NamedTuple
@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device.jit import frozen_rows, kernel
+from acu_spark.device.cpu_heaps import select
+from acu_spark.device.jit import frozen_rows, kernel, leaf
 from acu_spark.device.keys import LOW
 from acu_spark.device.lanes import (
     LANES,
@@ -29,28 +30,19 @@ ROW_COST, POSTING_COST, TOUCH_COST = 3.0, 0.6, 1.2
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
-class Heaps(NamedTuple):
-    """The best keys so far of each row in a tile. Row arrays are padded by one panel."""
+class Lists(NamedTuple):
+    """The best keys so far of each row in a tile. `bar` and `inverse` are padded by one panel.
 
-    keys: np.ndarray  # (rows, k) min-heaps
-    bar: np.ndarray  # a dot product over the other row's norm must reach this to enter the heap
+    A row collects 2k keys and then keeps the better half, which is cheaper than a heap.
+    """
+
+    keys: np.ndarray  # (rows, 2k)
+    sizes: np.ndarray  # how many of them are in use
+    least: np.ndarray  # a key must beat this to enter
+    bar: np.ndarray  # a dot product over the other row's norm must reach this to beat `least`
     norms: np.ndarray
     inverse: np.ndarray  # 1 / norms, float32
     number: np.ndarray  # in the whole matrix
-
-
-@kernel
-def replace_least(heaps: np.ndarray, row: int, key: int) -> None:
-    """Put `key` in the place of the least key of the min-heap `heaps[row]`."""
-    size, at = heaps.shape[1], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += heaps[row, min(child + 1, size - 1)] < heaps[row, child]
-        if heaps[row, child] >= key:
-            break
-        heaps[row, at] = heaps[row, child]
-        at = child
-    heaps[row, at] = key
 
 
 @kernel
@@ -59,21 +51,26 @@ def _bar(key: int, norm: float) -> float:
     return max(float(np.int32(key >> 32).view(np.float32)) * norm * (1 - 1e-6), 1e-30)
 
 
-@kernel
-def _offer(heaps: Heaps, one: int, other: int, dot: float) -> None:
-    score = min(dot / (heaps.norms[one] * heaps.norms[other]), 1.0)
+@leaf
+def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
+    score = min(dot / (lists.norms[one] * lists.norms[other]), 1.0)
     high = np.int64(np.float32(score).view(np.int32)) << 32
     for row, neighbor in ((one, other), (other, one)):
-        key = high | (LOW - heaps.number[neighbor])
-        if key > heaps.keys[row, 0]:
-            replace_least(heaps.keys, row, key)
-            heaps.bar[row] = _bar(heaps.keys[row, 0], heaps.norms[row])
+        key = high | (LOW - lists.number[neighbor])
+        if key > lists.least[row]:
+            lists.keys[row, lists.sizes[row]] = key
+            lists.sizes[row] += 1
+            if lists.sizes[row] == lists.keys.shape[1]:
+                lists.sizes[row] = k = lists.keys.shape[1] // 2
+                select(lists.keys, row, k)
+                lists.least[row] = lists.keys[row, k - 1]
+                lists.bar[row] = _bar(lists.least[row], lists.norms[row])
 
 
 @kernel
 def _scan_panels(
     rows: Rows,
-    heaps: Heaps,
+    lists: Lists,
     heavy: tuple[int, int],
     light: tuple[int, int],
     place: np.ndarray,
@@ -101,15 +98,15 @@ def _scan_panels(
             total = splat(0.0)
             for at in range(starts[row], starts[row + 1]):
                 total = multiply_add(splat(values[at]), load(panel, slots[columns[at]]), total)
-            hits = reaching(total, splat(heaps.inverse[row]), load(heaps.bar, first))
-            hits |= reaching(total, load(heaps.inverse, first), splat(heaps.bar[row]))
+            hits = reaching(total, splat(lists.inverse[row]), load(lists.bar, first))
+            hits |= reaching(total, load(lists.inverse, first), splat(lists.bar[row]))
             if hits:
                 store(dots, 0, total)
             while hits:
                 lane = first_lane(hits)
                 hits &= hits - 1
                 if place[first + lane] < place[row]:
-                    _offer(heaps, first + lane, row, dots[lane])
+                    _offer(lists, first + lane, row, dots[lane])
         for at in range(starts[first], starts[last]):
             slots[columns[at]] = 0
         for slot in range(used):
@@ -117,13 +114,13 @@ def _scan_panels(
 
 
 @kernel
-def _scan_postings(rows: Rows, postings: Rows, heaps: Heaps, count: int, after: int) -> None:
+def _scan_postings(rows: Rows, postings: Rows, lists: Lists, count: int, after: int) -> None:
     """Pair each of the first `count` rows with the later rows, from `after`, that it overlaps."""
     starts, columns, values = rows
     posting_starts, members, weights = postings
-    dots = np.zeros(len(heaps.keys), np.float32)
-    touched = np.empty(len(heaps.keys) + 1, np.uint32)
-    for row in range(count):
+    dots = np.zeros(len(lists.keys), np.float32)
+    touched = np.empty(len(lists.keys) + 1, np.uint32)
+    for row in range(count - 1, -1, -1):  # Short rows have the highest cosines, and raise the bars.
         found = 0
         for at in range(starts[row], starts[row + 1]):
             for entry in range(posting_starts[columns[at]], posting_starts[columns[at] + 1]):
@@ -139,9 +136,9 @@ def _scan_postings(rows: Rows, postings: Rows, heaps: Heaps, count: int, after: 
         for at in range(found if listed else len(dots)):
             other = touched[at] if listed else at
             dot, dots[other] = dots[other], 0
-            for_row = dot * heaps.inverse[other] >= heaps.bar[row]
-            if for_row | (dot * heaps.inverse[row] >= heaps.bar[other]):
-                _offer(heaps, row, np.int64(other), dot)
+            for_row = dot * lists.inverse[other] >= lists.bar[row]
+            if for_row | (dot * lists.inverse[row] >= lists.bar[other]):
+                _offer(lists, row, np.int64(other), dot)
 
 
 def _panel_rows(sides: list[Side]) -> int:
@@ -180,8 +177,10 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
     floor = np.concatenate([side.floor for side in sides])
     norms = np.concatenate([side.norms for side in sides])[order]
     bars = (floor[order] >> 32).astype(np.int32).view(np.float32) * norms * (1 - 1e-6)
-    heaps = Heaps(
-        keys=np.repeat(floor[order, None], k, axis=1),
+    lists = Lists(
+        keys=np.zeros((total, 2 * k), np.int64),
+        sizes=np.zeros(total, np.int32),
+        least=floor[order],
         bar=np.pad(np.maximum(bars, 1e-30).astype(np.float32), (0, LANES), constant_values=1),
         norms=norms,
         inverse=np.pad((1 / norms).astype(np.float32), (0, LANES)),
@@ -193,9 +192,11 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
         panel, slots = new_panel(_panel_rows(sides)), np.zeros(matrix.shape[1], np.uint32)
         ranges = [(0, split), (split, total)][: len(sides)]
         for heavy, light in zip(ranges, reversed(ranges), strict=True):
-            _scan_panels(rows, heaps, heavy, light, place, panel, slots)
+            _scan_panels(rows, lists, heavy, light, place, panel, slots)
     else:
-        _scan_postings(rows, _falling_postings(matrix), heaps, split, total - len(sides[-1]))
-    keys = heaps.keys[np.argsort(order)]
-    keys[keys == floor[:, None]] = 0
-    return np.split(keys, [split])[: len(sides)]
+        _scan_postings(rows, _falling_postings(matrix), lists, split, total - len(sides[-1]))
+    keys = lists.keys
+    keys[:, k:] *= np.arange(k, 2 * k) < lists.sizes[:, None]
+    crowded = lists.sizes > k
+    keys[crowded, :k] = np.sort(keys[crowded], axis=1)[:, k:]
+    return np.split(keys[:, :k][np.argsort(order)], [split])[: len(sides)]

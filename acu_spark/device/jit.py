@@ -7,16 +7,26 @@ import numba
 import numpy as np
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], **more: Any) -> Any:
     """Compile a serial loop that releases the GIL; Spark supplies the parallelism.
 
     Multiply-adds may fuse but sums keep their order, so results repeat.
     """
-    options: dict[str, Any] = {"nogil": True, "fastmath": {"contract"}, "error_model": "numpy"}
+    options: dict[str, Any] = {
+        "nogil": True,
+        "fastmath": {"contract"},
+        "error_model": "numpy",
+        **more,
+    }
     try:
         return numba.njit(cache=True, **options)(function)
     except RuntimeError:  # Imported from an archive, or with nowhere to write the cache.
         return numba.njit(**options)(function)
+
+
+def leaf(function: Callable[..., Any]) -> Any:
+    """A kernel that allocates nothing, and so is called without counting references to arrays."""
+    return kernel(function, _nrt=False)
 
 
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:

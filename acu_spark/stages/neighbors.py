@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse as sp
 
-from acu_spark.algorithms.hidden_ratings import best_keys
 from acu_spark.device import keys
+from acu_spark.device.cpu_heaps import merge
 from acu_spark.device.tile import Side
 from acu_spark.stages.blocks import Blocks
 from acu_spark.stages.cluster import Cluster, Task
@@ -73,40 +73,66 @@ def _search_vectors(
     return task.device.nearest(sides, found.k)
 
 
+Tiles = list[tuple[int, int]]
+
+
+def _waves(blocks: int) -> list[Tiles]:
+    """The pairs of blocks. In each wave, a block meets about three times as many as before."""
+    waves, first = [], 1
+    while first <= blocks // 2:
+        gaps = range(first, min(3 * first - 2, blocks // 2) + 1)
+        pairs = combinations(range(blocks), 2)
+        waves.append(
+            [(one, other) for one, other in pairs if min(other - one, blocks - other + one) in gaps]
+        )
+        first = gaps.stop
+    return waves
+
+
+def _keep(task: Task, block: int, found: Neighbors, wave: int, best: np.ndarray) -> None:
+    """Save a block's best keys after so many waves."""
+    best = np.sort(best, axis=1)[:, ::-1]
+    if wave == len(_waves(len(found.matrix))):
+        task.scratch.save(f"{found.name}/{block}", {"keys": best})
+    else:
+        task.scratch.save(
+            f"{found.name}/wave-{wave}/best/{block}", {"keys": best}, {"keys": best[:, -1:]}
+        )
+
+
 def _search_own(task: Task, block: int, found: Neighbors, search: Search) -> None:
-    (best,) = search(task, found, [block], [None])
-    name = f"{found.name}/tiles/own/{block}" if len(found.matrix) > 1 else f"{found.name}/{block}"
-    task.scratch.save(name, {"keys": np.sort(best, axis=1)[:, ::-1]})
+    _keep(task, block, found, 0, search(task, found, [block], [None])[0])
 
 
 def _search_pair(
-    task: Task, tile: int, pairs: list[tuple[int, int]], found: Neighbors, search: Search
+    task: Task, tile: int, tiles: Tiles, wave: int, found: Neighbors, search: Search
 ) -> None:
-    floors = [
-        task.scratch.load(f"{found.name}/tiles/own/{block}")["keys"][:, -1] for block in pairs[tile]
-    ]
-    best = search(task, found, pairs[tile], floors)
-    task.scratch.save(f"{found.name}/tiles/{tile}", *({"keys": side} for side in best))
+    folder = f"{found.name}/wave-{wave}"
+    floors = [task.scratch.load(f"{folder}/best/{block}", 1)["keys"][:, 0] for block in tiles[tile]]
+    sides = search(task, found, tiles[tile], floors)
+    task.scratch.save(
+        f"{folder}/{tile}",
+        *({"counts": (side > 0).sum(axis=1), "found": side[side > 0]} for side in sides),
+    )
 
 
-def _merge(task: Task, block: int, pairs: list[tuple[int, int]], found: Neighbors) -> None:
-    best = task.scratch.load(f"{found.name}/tiles/own/{block}")["keys"]
-    for tile, pair in enumerate(pairs):
+def _merge(task: Task, block: int, tiles: Tiles, wave: int, found: Neighbors) -> None:
+    folder = f"{found.name}/wave-{wave}"
+    heaps = task.scratch.load(f"{folder}/best/{block}")["keys"][:, ::-1].copy()
+    for tile, pair in enumerate(tiles):
         if block in pair:
-            more = task.scratch.load(f"{found.name}/tiles/{tile}", pair.index(block))["keys"]
-            best = best_keys(best, more)
-    task.scratch.save(f"{found.name}/{block}", {"keys": best})
+            merge(heaps, **task.scratch.load(f"{folder}/{tile}", pair.index(block)))
+    _keep(task, block, found, wave + 1, heaps)
 
 
 def search_tiles(cluster: Cluster, matrix: Blocks, k: int, search: Search, name: str) -> Neighbors:
-    """Search each block alone first: its K-th best then keeps most later pairs out of the heaps."""
+    """Each block alone, then in waves: the K-th best so far keeps most pairs out of the lists."""
     found = Neighbors(matrix, max(min(k, matrix.bounds[-1] - 1), 1), name)
-    pairs = list(combinations(range(len(matrix)), 2))
     cluster.map(_search_own, len(matrix), found, search)
-    if pairs:
-        cluster.map(_search_pair, len(pairs), pairs, found, search)
-        cluster.map(_merge, len(matrix), pairs, found)
-        cluster.scratch.drop(f"{name}/tiles")
+    for wave, tiles in enumerate(_waves(len(matrix))):
+        cluster.map(_search_pair, len(tiles), tiles, wave, found, search)
+        cluster.map(_merge, len(matrix), tiles, wave, found)
+        cluster.scratch.drop(f"{name}/wave-{wave}")
     return found
 
 
