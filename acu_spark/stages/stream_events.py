@@ -56,7 +56,7 @@ def refused(rows: pa.Table, reason: str) -> pa.Table:
         else pa.nulls(len(rows), pa.string())
         for name in BAD.names[:-1]
     ]
-    return pa.table([*cells, pa.repeat(reason, len(rows))], BAD)
+    return pa.table([*cells, pa.repeat(reason, len(rows))], schema=BAD)
 
 
 def _split(raw: pa.Table, rules: Rules) -> tuple[pa.Table, pa.Table]:

@@ -105,7 +105,7 @@ def _create(job: Step, base: StoredModel, name: str, learner: Learner) -> None:
 def _links_lag(current: Manifest) -> bool:
     """Whether a job died between writing the manifest and moving `latest`."""
     latest = f"{current.output}/latest"
-    return os.path.islink(latest) and current.content["run_id"] not in os.readlink(latest)
+    return files.is_local(latest) and current.content["run_id"] not in os.path.realpath(latest)
 
 
 def begin(updater: Updater) -> None:
@@ -132,5 +132,5 @@ def begin(updater: Updater) -> None:
     _check_same(settings, base, stream)
     if _links_lag(current):
         with updater.step() as job:
-            steps.commit(job, model, stream)
+            steps.commit(job, model, stream, 0)
     maintain(updater)

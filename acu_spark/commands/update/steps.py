@@ -87,14 +87,14 @@ def drafted(job: Job, model: StoredModel, stream: Stream) -> StoredModel:
     return StoredModel(model.tables | job.run.tables(), model.facts | {"stream": stream.facts()})
 
 
-def commit(job: Step, model: StoredModel, stream: Stream) -> Manifest:
-    """`model` is the one that the step began with."""
+def commit(job: Step, model: StoredModel, stream: Stream, steps: int = 1) -> Manifest:
+    """`model` is the one that the step began with. With no `steps`, it is committed as it is."""
     current, output = Manifest.find(job.run.output), job.run.output
     if current and current.content.get("model", {}).get("stream", {}).get("step", 0) != stream.step:
         raise AcuError(
             f"Another job is writing a model to {output}. Run one update for each output."
         )
-    stream, segments = replace(stream, step=stream.step + 1), {one.table for one in stream.segments}
+    stream, segments = replace(stream, step=stream.step + steps), {one.table for one in stream.segments}
     carried = {
         name: path.removeprefix(f"{output}/")
         for name, path in model.tables.items()
