@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Cost, command, compare, generated, submit
 
 PEERS = "benchmarks/peer_jobs.py"
-ALS_PENALTY = 0.05  # the best of 0.02, 0.05 and 0.1 on this generator's data
+ALS_PENALTY = 0.05
 ALS_HEAP = ("--driver-memory", "10g")
 
 

@@ -1,5 +1,7 @@
 """The top-K kernel beside the fastest libraries, and the heavy stages on either device."""
 
+from functools import partial
+
 import numpy as np
 import pyarrow.parquet as pq
 import scipy.sparse as sp
@@ -16,6 +18,7 @@ from acu_spark.stages.training import Training
 from benchmarks.harness import CORES, Threads, compare, generated, packed, seconds
 
 K = 50
+BOTH_IN_FULL = 6_000_000  # ratings
 
 
 def _as_is(_: Task, rows: sp.csr_array) -> sp.csr_array:
@@ -33,7 +36,8 @@ def _warm_up(device: str) -> None:
             _ours(cluster, data.rows)
 
 
-def _peers(rows: sp.csr_array) -> dict[str, float]:
+def _peers(rows: sp.csr_array) -> tuple[str, float]:
+    """The faster peer and its time. On a large matrix, a twentieth of the rows picks it."""
     import similaripy
     from sparse_dot_topn import sp_matmul_topn
 
@@ -42,12 +46,16 @@ def _peers(rows: sp.csr_array) -> dict[str, float]:
         sparse.refill(rows, rows.data / np.repeat(norms, sparse.row_counts(rows))), dtype=np.float32
     )
     turned = unit.T.tocsr()
-    return {
-        "similaripy": seconds(
-            similaripy.dot_product, unit, turned, k=K + 1, num_threads=CORES, verbose=False
-        ),
-        "sparse_dot_topn": seconds(sp_matmul_topn, unit, turned, top_n=K + 1, n_threads=CORES),
+    peers = {
+        "similaripy": partial(similaripy.dot_product, k=K + 1, num_threads=CORES, verbose=False),
+        "sparse_dot_topn": partial(sp_matmul_topn, top_n=K + 1, n_threads=CORES),
     }
+    small = rows.nnz <= BOTH_IN_FULL and rows.shape[0] <= 100_000
+    times = {
+        name: seconds(peer, unit if small else unit[::20], turned) for name, peer in peers.items()
+    }
+    faster = min(times, key=lambda name: times[name])
+    return faster, times[faster] if small else seconds(peers[faster], unit, turned)
 
 
 def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) -> float:
@@ -59,12 +67,12 @@ def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) 
             count = block_count(data.ratings, data.items)
             matrix = data.rows if side == "users" else transpose(cluster, data.rows, side, count)
             ours = _ours(cluster, matrix)
-            peers = _peers(
+            peer, theirs = _peers(
                 sparse.stack([matrix.load(cluster.scratch, at) for at in range(len(matrix))])
             )
-            fastest.append(min(peers.values()))
+            fastest.append(theirs)
             work = f"top-K seconds, {shape} shape, {matrix.bounds[-1]:,} {side}"
-            compare(work, ours, min(peers, key=lambda name: peers[name]), fastest[-1], target)
+            compare(work, ours, peer, theirs, target)
     return fastest[0]
 
 

@@ -140,10 +140,8 @@ def main(path: str, acus: str | None = None) -> None:
             f"{ease_ndcg(train, trial):.4f}"
         )
         everyone, deviation = spark.read.parquet(saved), rows.rating.std()
-        print(
-            "ALS on all users: RMSE "
-            f"{als_rmse(everyone, tuple(deviation * np.array([0.045, 0.07, 0.11, 0.17])), trial):.4f}"
-        )
+        penalties = tuple(deviation * np.array([0.045, 0.07, 0.11, 0.17]))
+        print(f"ALS on all users: RMSE {als_rmse(everyone, penalties, trial):.4f}")
         if acus:
             print(
                 "ALS on the export: RMSE "
