@@ -19,10 +19,11 @@ from threadpoolctl import threadpool_limits
 from acu_spark.algorithms.online import prequential
 from acu_spark.algorithms.online.log import DAY, Log, make_log
 from acu_spark.algorithms.online.shifting import shifting_ratings
+from acu_spark.errors import AcuError
 from acu_spark.stages.learners import in_time_order, learner
 
 WARM_UP, PICKS_WARM_UP, SLIDING, SPLITS = 0.3, 0.2, 500, 10
-RATES = (0.01, 0.03, 0.06, 0.1, 0.15)
+RATES = (0.01, 0.03, 0.06, 0.1)
 PICK_GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
     "bayes": {},
     "popular": {},
@@ -33,7 +34,7 @@ PICK_GRIDS: dict[str, dict[str, tuple[Any, ...]]] = {
     },
     "bpr": {"factors": (16, 64), "learn_rate": (0.05, 0.15, 0.3)},
     "wbpr": {"factors": (16, 64), "learn_rate": (0.05, 0.15, 0.3)},
-    "user-knn": {"peers": (50, 150)},
+    "user-knn": {"peers": (20, 50)},
 }
 
 
@@ -77,21 +78,37 @@ def ratings(table: pa.Table) -> None:
         )
 
 
-def picks(table: pa.Table) -> None:
-    """The top ratings as positive-only events. Each baseline shows its best settings."""
+def _top_ratings(table: pa.Table) -> tuple[Log, int]:
+    """As positive-only events, with the length of their warm-up."""
     best = table.filter(pc.field("rating") == pc.max(table["rating"]))
     log = in_time_order(best.drop_columns(["rating"]))[0]
-    warm_up = int(PICKS_WARM_UP * log.size)
+    return log, int(PICKS_WARM_UP * log.size)
+
+
+def picks(table: pa.Table) -> None:
+    """Each baseline shows the best of its settings."""
+    log, warm_up = _top_ratings(table)
     for name, values in PICK_GRIDS.items():
         found = []
         for settings in grid(**values):
-            result = prequential.replay(learner(name, False, **settings), log, warm_up)
-            assert result.verdicts.ranks is not None
-            recalls = [(result.verdicts.ranks <= top).mean() for top in (1, 5, 10, 20)]
-            found.append((recalls, result.lap_seconds.sum() / (log.size - warm_up), settings))
-        recalls, seconds, settings = max(found, key=lambda one: one[0][2])
-        told = f"recall@1, 5, 10, 20 {np.round(recalls, 4)}, {seconds * 1e6:.2f} µs an event"
-        print(f"{name} {settings}: {told}", flush=True)
+            try:
+                result = prequential.replay(learner(name, False, **settings), log, warm_up)
+            except AcuError:
+                print(f"{name} {settings} diverges")
+                continue
+            ranks = result.verdicts.ranks
+            assert ranks is not None
+            found.append(([(ranks <= top).mean() for top in (1, 5, 10, 20)], settings))
+        recalls, settings = max(found, key=lambda one: one[0][2])
+        print(f"{name} {settings}: recall@1, 5, 10, 20 {np.round(recalls, 4)}", flush=True)
+
+
+def pace(table: pa.Table) -> None:
+    """The update time of the same learners, with their defaults."""
+    log, warm_up = _top_ratings(table)
+    for name in PICK_GRIDS:
+        seconds = prequential.learning_seconds(learner(name, False), log, warm_up)
+        print(f"{name}: {seconds / (log.size - warm_up) * 1e6:.3f} µs an event")
 
 
 def _fold_in(log: Log, share: float, seed: int, **settings: int) -> tuple[float, float]:
@@ -139,7 +156,6 @@ def forgetting(table: pa.Table) -> None:
         ),
         "bayes, no forgetting": ("bayes", True, {"drift": (0,)}),
         "bayes": ("bayes", True, {}),
-        "bayes, best drift": ("bayes", True, {"drift": (0.0005, 0.002, 0.008, 0.03)}),
         "bayes on picks, no forgetting": ("bayes", False, {"recency": (1,)}),
         "bayes on picks": ("bayes", False, {}),
     }
@@ -158,7 +174,7 @@ def forgetting(table: pa.Table) -> None:
 
 
 def main() -> None:
-    sections = {one.__name__: one for one in (ratings, picks, sarwar, forgetting)}
+    sections = {one.__name__: one for one in (ratings, picks, pace, sarwar, forgetting)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.online", description=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("file", type=Path, nargs="?", help="by default, generated shifting tastes")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acu_spark.algorithms.online.learner import WANTED, Arrays, Learner, Scores, State, record_rank
-from acu_spark.algorithms.online.log import Log, past
+from acu_spark.algorithms.online.log import Log
 from acu_spark.device.jit import kernel
 from acu_spark.errors import AcuError
 
@@ -44,8 +44,10 @@ def _neighbour_scores(
         others, cosines = others[close], cosines[close]
     values = np.zeros(log.known[at])
     for place in np.argsort(-cosines, kind="mergesort")[:peers]:
-        for old in past(log, others[place], at):
-            values[log.items[old]] += cosines[place]
+        for old in log.order[log.starts[others[place]] : log.starts[others[place] + 1]]:
+            if old >= at:
+                break
+            values[log.items[old]] += cosines[place] * (log.replaces[old] < 0)
     return values
 
 

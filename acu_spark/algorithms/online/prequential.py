@@ -98,6 +98,13 @@ def _stream(
     return clock[1] - clock[0], np.diff(clock[1:])
 
 
+def learning_seconds(learner: Learner, log: Log, warm_up: int, seed: int = 0) -> float:
+    """How long the events after the warm-up take to learn, with no ranking."""
+    _compile(learner, log, seed)
+    laps = np.array([warm_up, log.size])
+    return float(_stream(learner, log, laps, seed, Scores.blank(log.size))[1][0])
+
+
 def replay(learner: Learner, log: Log, warm_up: int, seed: int = 0) -> Replayed:
     """Train in batch on the first `warm_up` events, at least one, and stream the others.
 

@@ -94,7 +94,10 @@ def commit(job: Step, model: StoredModel, stream: Stream, steps: int = 1) -> Man
         raise AcuError(
             f"Another job is writing a model to {output}. Run one update for each output."
         )
-    stream, segments = replace(stream, step=stream.step + steps), {one.table for one in stream.segments}
+    stream, segments = (
+        replace(stream, step=stream.step + steps),
+        {one.table for one in stream.segments},
+    )
     carried = {
         name: path.removeprefix(f"{output}/")
         for name, path in model.tables.items()

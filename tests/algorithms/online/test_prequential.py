@@ -61,7 +61,8 @@ def test_forgetting_follows_shifting_tastes():
     assert score("brismf", window=10) < 0.95 * remembering
     assert score("brismf", window_days=30) < 0.95 * remembering
     assert score("bayes") < 0.95 * score("bayes", drift=0)
-    assert score("bayes", False, factors=8) > 1.05 * score("bayes", False, factors=8, recency=1)
+    fading, lasting = (score("bayes", False, factors=8, trend=0, recency=one) for one in (0.8, 1))
+    assert fading > 1.05 * lasting
 
 
 def test_a_diverging_learner_is_an_error():
