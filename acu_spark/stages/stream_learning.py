@@ -56,7 +56,7 @@ class Batch:
 def list_items(task: Task, batch: Batch) -> None:
     known = batch.model.item_ids()
     met = ids.distinct(task.scratch.load(items_of(path))["items"] for path in batch.sifted.good)
-    new = met.filter(ids.positions(met, known) == len(known))
+    new = met.filter(pa.array(ids.positions(met, known) == len(known)))
     task.scratch.save("item_ids", {"items": pa.concat_arrays([known, new])})
 
 
