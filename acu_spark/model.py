@@ -185,8 +185,8 @@ class Model:
     def explain(self, history: History, item: Hashable) -> list[Reason]:
         """The history's known items, with the one that does most for `item` first.
 
-        The scores add up to the item's score. The ratings add up to the prediction's distance
-        from that of an empty history, before it is held to the scale.
+        The scores add up to the item's score, less any trend from a stream. The ratings add up
+        to the prediction's distance from that of an empty history, before it is held to the scale.
         """
         row, place, rating = self._row(history), self._known(item), self._predictor.rating
         scores = self._channel("affinity", "explain").effects(self._predictor.picks(row), place)

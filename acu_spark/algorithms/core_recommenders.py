@@ -67,7 +67,9 @@ class CoreRecommender:
         """The (users, lenders) weights of each user's nearest; ties go to the earlier lender."""
         count, first = queries.shape[1], 0
         lengths = device.get(queries.sum(axis=0))[:, None]
-        best = [np.empty((count, 0), kind) for kind in (np.float32, np.int64, np.float32)]
+        best: list[np.ndarray] = [
+            np.empty((count, 0), kind) for kind in (np.float32, np.int64, np.float32)
+        ]
         for part in self.lenders():
             shared = part.overlaps(device, part.picks.data, queries, users).T
             # Squares of whole numbers make equal cosines tie exactly.

@@ -42,6 +42,7 @@ def execute(
     make_cluster: Callable[[Scratch, str], Cluster] = Cluster,
 ) -> Finished:
     """Run a command. If it fails, the output's result stays as it was."""
+    settings.check_method(inputs.has("trust"))
     run = Run.start(settings.output)
     last = history.last_model(run.output) if command in TRAIN else None
     lease, cluster = Lease(run), make_cluster(Scratch(run.work), settings.device)

@@ -2,34 +2,17 @@
 
 from acu_spark.commands.job import Job
 from acu_spark.errors import AcuError
-from acu_spark.settings import flag
+from acu_spark.settings.methods import LINEAR
 from acu_spark.stages import selection
 from acu_spark.stages.core import Core, core_count, write_core
 from acu_spark.stages.dataset import Dataset
 from acu_spark.stages.informative import informative_scores
-from acu_spark.stages.scores import ROW_METHODS, Scores, elect, row_scores
+from acu_spark.stages.scores import Scores, elect, row_scores
 from acu_spark.stages.selection import Comparison
 from acu_spark.stages.snapshot import take_snapshot
 from acu_spark.stages.trust import trust_scores
 
-LINEAR = ("informative", *ROW_METHODS)  # the methods that need no neighbours
 COSTLY_USERS, COSTLY_HIDDEN_USERS = 500_000, 20_000
-
-
-def check_options(job: Job) -> None:
-    """Refuse options that the method would ignore, before any work is done."""
-    settings, trusting = job.settings, job.settings.method.startswith("trust")
-    if trusting and not job.inputs.has("trust"):
-        raise AcuError(f"--method {settings.method} needs the links between users in --trust.")
-    if job.inputs.has("trust") and not trusting:
-        raise AcuError("--trust is read only by --method trust or trust-long-tail: add one.")
-    for name in ("center", "hidden_ratings"):
-        if getattr(settings, name) and settings.method in LINEAR:
-            raise AcuError(
-                f"--method {settings.method} compares no users, so leave out {flag(name)}."
-            )
-    if settings.center and settings.values == "boolean":
-        raise AcuError("Booleans have no mean to take away: drop --center or --values boolean.")
 
 
 def warn_of_cost(job: Job, users: int, hidden: bool, advice: str) -> None:
@@ -89,5 +72,4 @@ def select_core(job: Job, data: Dataset) -> Core:
 
 
 def run(job: Job) -> None:
-    check_options(job)
     select_core(job, job.dataset()[0])

@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from acu_spark.commands import bayes_solver, paper_solver
 from acu_spark.commands.job import Job
-from acu_spark.commands.select_core import check_options, select_core
+from acu_spark.commands.select_core import select_core
 from acu_spark.errors import AcuError
 from acu_spark.stages.acu_tables import Describing, write_acus, write_items
 from acu_spark.stages.catalogue import describe_items
@@ -55,7 +55,6 @@ def _core(job: Job, data: Dataset) -> Core:
 
 
 def train(job: Job) -> StoredModel:
-    check_options(job)
     listed = job.inputs.items("items")
     data, snapshot = job.dataset()
     _check_count(job, data)

@@ -1,28 +1,23 @@
 """Options that choose and shape the methods."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
+from acu_spark.errors import AcuError
 from acu_spark.settings.commands import SELECT, TRAIN
-from acu_spark.settings.option import Parser, choice_field, option_field, share_or_count, whole
+from acu_spark.settings.option import (
+    Parser,
+    choice_field,
+    number,
+    option_field,
+    share_or_count,
+    whole,
+)
 
-METHODS = "rank frequency informative degree random resource long-tail trust trust-long-tail"
+LINEAR = ("informative", "degree", "random", "resource", "long-tail")  # these need no neighbours
+METHODS = " ".join(["rank", "frequency", *LINEAR, "trust", "trust-long-tail"])
 EVALUATE = ("condense", "evaluate")
 PAPER = (*TRAIN, "reproduce")
-
-
-def _number(most: float = math.inf) -> Parser:
-    def parse(value: Any) -> float:
-        try:
-            number = math.nan if isinstance(value, bool) else float(value)
-        except (TypeError, ValueError):
-            number = math.nan
-        if not (0 <= number <= most and math.isfinite(number)):
-            raise ValueError(f"a number from 0 {f'to {most:g}' if most < math.inf else 'up'}")
-        return number
-
-    return parse
 
 
 def _paper(default: float | None, help: str, parse: Parser) -> Any:
@@ -77,14 +72,14 @@ class MethodSettings:
     )
     batch_users: int = _paper(1500, "users in a training batch.", whole(10, 100_000))
     alpha: float | None = _paper(
-        None, "the step of the item vectors. By default it suits the batch.", _number()
+        None, "the step of the item vectors. By default it suits the batch.", number()
     )
     beta: float | None = _paper(
-        None, "the step of the user vectors. By default it suits the batch.", _number()
+        None, "the step of the user vectors. By default it suits the batch.", number()
     )
-    eta: float = _paper(0.1, "how far a k-means step moves an ACU.", _number(1))
-    item_penalty: float = _paper(0.0, "lambda, which shrinks the item vectors.", _number())
-    user_penalty: float = _paper(0.0, "gamma, which shrinks the user vectors.", _number())
+    eta: float = _paper(0.1, "how far a k-means step moves an ACU.", number(0, 1))
+    item_penalty: float = _paper(0.0, "lambda, which shrinks the item vectors.", number())
+    user_penalty: float = _paper(0.0, "gamma, which shrinks the user vectors.", number())
 
     recommender: str = choice_field(
         "acu user-cf knnmd diffusion",
@@ -94,3 +89,16 @@ class MethodSettings:
     paper_metrics: bool = option_field(
         False, EVALUATE, "Also measure the ACU paper's two errors (its Algorithms 2 and 4)."
     )
+
+    def check_method(self, has_links: bool) -> None:
+        """Refuse options that the method would ignore."""
+        trusting = self.method.startswith("trust")
+        if trusting and not has_links:
+            raise AcuError(f"--method {self.method} needs the links between users in --trust.")
+        if has_links and not trusting:
+            raise AcuError("--trust is read only by --method trust or trust-long-tail: add one.")
+        for option, given in (("--center", self.center), ("--hidden-ratings", self.hidden_ratings)):
+            if given and self.method in LINEAR:
+                raise AcuError(f"--method {self.method} compares no users, so leave out {option}.")
+        if self.center and self.values == "boolean":
+            raise AcuError("Booleans have no mean to take away: drop --center or --values boolean.")

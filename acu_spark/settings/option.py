@@ -1,8 +1,10 @@
 """How an option is declared, and how its value is checked."""
 
 import codecs
+import math
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,3 +76,13 @@ def choice_field(choices: str, commands: tuple[str, ...], help: str) -> Any:
         return value
 
     return option_field(names[0], commands, help, "|".join(names), parse)
+
+
+def number(least: float = 0, most: float = math.inf) -> Parser:
+    def parse(value: Any) -> float:
+        with suppress(ValueError):
+            if least <= (found := float(str(value))) <= most and math.isfinite(found):
+                return found
+        raise ValueError(f"a number from {least:g} {f'to {most:g}' if most < math.inf else 'up'}")
+
+    return parse

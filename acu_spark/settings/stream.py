@@ -3,23 +3,11 @@
 from dataclasses import dataclass
 from typing import Any
 
-from acu_spark.settings.option import Parser, option_field, whole
+from acu_spark.settings.option import Parser, number, option_field, whole
 
 STREAM = ("replay", "update")
 FACTOR_LEARNERS = ("bayes", "svd", "isgd", "bpr", "wbpr", "brismf")
 LEARNERS = (*FACTOR_LEARNERS, "brismf-batch", "user-knn", "popular")
-
-
-def _number(least: float, most: float) -> Parser:
-    def parse(value: Any) -> float:
-        try:
-            if least <= float(str(value)) <= most:
-                return float(value)
-        except ValueError:
-            pass
-        raise ValueError(f"a number from {least:g} to {most:g}")
-
-    return parse
 
 
 def _learner(value: Any) -> str:
@@ -44,7 +32,7 @@ def _several(one: Parser) -> Parser:
 def _warm_up(value: Any) -> float:
     """An int is a count, and a float a share."""
     try:
-        return int(value) if str(value).isdecimal() else _number(0, 1)(value)
+        return int(value) if str(value).isdecimal() else number(0, 1)(value)
     except ValueError:
         raise ValueError("a share such as 0.3, or a number of events") from None
 
@@ -58,10 +46,10 @@ def _setting(help: str, one: Parser) -> Any:
 class LearnerSettings:
     factors: tuple[Any, ...] | None = _setting("The rank of a learner's vectors.", whole(1, 512))
     learn_rate: tuple[Any, ...] | None = _setting(
-        "The step of isgd, bpr, wbpr and brismf.", _number(1e-6, 1)
+        "The step of isgd, bpr, wbpr and brismf.", number(1e-6, 1)
     )
     regularization: tuple[Any, ...] | None = _setting(
-        "Their penalty on long vectors.", _number(0, 10)
+        "Their penalty on long vectors.", number(0, 10)
     )
     retrain_passes: tuple[Any, ...] | None = _setting(
         "brismf: passes over a user's window after each event.", whole(1, 1000)
@@ -70,18 +58,18 @@ class LearnerSettings:
         "brismf: keep only each user's newest ratings. 0 keeps all.", whole(0, 10**9)
     )
     window_days: tuple[Any, ...] | None = _setting(
-        "brismf: keep only each user's ratings of so many days. 0 keeps all.", _number(0, 1e6)
+        "brismf: keep only each user's ratings of so many days. 0 keeps all.", number(0, 1e6)
     )
     drift: tuple[Any, ...] | None = _setting(
         "bayes: the share of a user's tastes that each rating renews. 0 never forgets.",
-        _number(0, 1),
+        number(0, 1),
     )
     recency: tuple[Any, ...] | None = _setting(
         "bayes: the weight in lists that an event keeps with each later one. 1 never forgets.",
-        _number(0, 1),
+        number(0, 1),
     )
     trend: tuple[Any, ...] | None = _setting(
-        "bayes: the weight in lists of an item's share of recent events.", _number(0, 1000)
+        "bayes: the weight in lists of an item's share of recent events.", number(0, 1000)
     )
     basis: tuple[Any, ...] | None = _setting(
         "svd: users in the decomposition. 0 takes all.", whole(0, 10**9)

@@ -22,6 +22,7 @@ def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> 
     for name in REQUIRED.get(command, ()):
         if name not in frames and getattr(settings, name) is None:
             raise AcuError(f"{command} needs {flag(name)}.")
+    settings.check_method("trust" in frames or bool(settings.trust))
     if command in WRITE:
         Run.start(settings.output)
     if command == "sql" and not (settings.query or settings.database):

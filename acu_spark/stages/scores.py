@@ -79,7 +79,6 @@ def _long_tail(counts: np.ndarray, users: int) -> np.ndarray:
 
 
 ITEM_WORTH = {"resource": _resource, "long-tail": _long_tail}
-ROW_METHODS = ("degree", "random", *ITEM_WORTH)
 
 
 def _score_rows(task: Task, block: int, data: Dataset, method: str, seed: int, name: str) -> None:
@@ -95,7 +94,7 @@ def _score_rows(task: Task, block: int, data: Dataset, method: str, seed: int, n
 
 
 def row_scores(cluster: Cluster, data: Dataset, method: str, seed: int, name: str) -> Scores:
-    """Scores by one of `ROW_METHODS`, in time linear in the ratings."""
+    """Scores by "degree", "random" or one of `ITEM_WORTH`, in time linear in the ratings."""
     if method in ITEM_WORTH:
         count_items(cluster, data, name)
     cluster.map(_score_rows, len(data.rows), data, method, seed, name)
