@@ -29,7 +29,7 @@ MOMENTS += ["acu_ratings", "metrics", "run_history"]
 
 def start(ratings: Path, output: Path, seed: int) -> subprocess.Popen:
     words = f"condense --ratings {ratings} --output {output} --seed {seed} --fresh"
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
     return subprocess.Popen(
         [sys.executable, "-m", "acu_spark", *words.split()], start_new_session=True, **quiet
     )
@@ -54,7 +54,7 @@ def main(folder: Path) -> None:
         for moment in MOMENTS:
             old, job = set(output.glob(f"runs/*/{moment}")), start(ratings, output, seed)
             while not set(output.glob(f"runs/*/{moment}")) - old:
-                assert job.poll() is None, moment
+                assert job.poll() is None, job.communicate()
                 time.sleep(0.002)
             os.killpg(job.pid, signal.SIGKILL)
             job.wait()
