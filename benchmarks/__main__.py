@@ -19,6 +19,7 @@ def main() -> None:
         "serving": serving.latency,
         "scale": commands.scale,
         "shapes": commands.shapes,
+        "hidden": commands.hidden,
         "device": lambda: kernels.on_device(given.device),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
 
-from benchmarks.harness import Cost, command, compare, generated, submit
+from benchmarks.harness import Cost, command, compare, generated, one_core, submit
 
 PEERS = "benchmarks/peer_jobs.py"
 ALS_PENALTY = 0.05
 ALS_HEAP = ("--driver-memory", "10g")
+HEAVY = ("Finding item neighbours", "Selecting core users", "Fitting on training users")
 
 
 def shown(work: str, cost: Cost) -> Cost:
@@ -122,9 +123,9 @@ def large(peer_kernel: float | None) -> None:
         compare("recommend seconds, ml-20m shape", ours.seconds, "MLlib", peer.seconds, 2)
 
 
-def _condense(name: str, ratings: Path, *words: str) -> dict[str, float]:
+def _staged(name: str, job: str, ratings: Path, *words: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as output:
-        shown(name, submit("jobs/condense.py", "--ratings", ratings, "--output", output, *words))
+        shown(name, submit(f"jobs/{job}.py", "--ratings", ratings, "--output", output, *words))
         stages = json.loads(Path(output, "manifest.json").read_text())["stage_seconds"]
     print("   ", stages, flush=True)
     return stages
@@ -132,14 +133,20 @@ def _condense(name: str, ratings: Path, *words: str) -> dict[str, float]:
 
 def scale() -> None:
     """`condense` with default options at 2M and 20M ratings, and the latter on one core."""
-    _condense("2M ratings", generated("ml-20m", 13_849))
-    both = _condense("20M ratings", generated("ml-20m"))
-    one = _condense("20M ratings, one worker", generated("ml-20m"), "--master", "local[1]")
-    for stage in ("Selecting core users", "Fitting on training users"):
+    _staged("2M ratings", "condense", generated("ml-20m", 13_849))
+    both = _staged("20M ratings", "condense", generated("ml-20m"))
+    with one_core():
+        one = _staged("20M ratings, one worker", "condense", generated("ml-20m"))
+    for stage in HEAVY:
         compare(f"{stage}, seconds", both[stage], "one worker", one[stage], 1.7)
 
 
 def shapes() -> None:
-    """A catalogue of 500,000 items, and a million users with few ratings each."""
-    _condense("500,000 items", generated("catalogue"), "--method", "degree")
-    _condense("1,000,000 users", generated("sparse"), "--method", "degree")
+    """`condense` on the other shapes. The linear method spares a million users the neighbours."""
+    _staged("500,000 items", "condense", generated("catalogue"))
+    _staged("1,000,000 users", "condense", generated("sparse"), "--method", "informative")
+    _staged("500 items, dense", "condense", generated("dense"))
+
+
+def hidden() -> None:
+    _staged("hidden ratings", "select_core", generated("ml-20m"), "--hidden-ratings")

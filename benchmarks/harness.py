@@ -57,6 +57,17 @@ def packed(ratings: pa.Table, device: str = "cpu") -> Iterator[tuple[Threads, Da
         yield cluster, pack(cluster, take_snapshot(cluster, Source(ratings), "raw"))
 
 
+@contextmanager
+def one_core() -> Iterator[None]:
+    """Jobs that start in here find a machine with one core, and so have one worker."""
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 def seconds(work: Callable[..., Any], *args: Any, **options: Any) -> float:
     start = time.perf_counter()
     work(*args, **options)

@@ -1,21 +1,11 @@
-"""Time the paper's two costly steps on Spark, on synthetic ratings of ml-20m's shape.
+"""Time one outer iteration at the paper's size, on Spark, on ratings of ml-20m's shape."""
 
-    python -m benchmarks.paper_speed iteration
-    python -m benchmarks.paper_speed hidden [--blocks 2]
-
-`iteration` is one outer iteration at the paper's size. `hidden` finds the user neighbours with
-hidden ratings among the first of the data's eight blocks, which have their full size.
-"""
-
-import argparse
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
 
 import pyarrow.parquet as pq
 
-from acu_spark import synthetic
 from acu_spark.settings import Settings
 from acu_spark.spark.cluster import SparkCluster
 from acu_spark.spark.session import spark_session
@@ -25,10 +15,10 @@ from acu_spark.stages.core import Core
 from acu_spark.stages.dataset import Dataset, pack
 from acu_spark.stages.holdout import Holdout
 from acu_spark.stages.scores import elect, row_scores
-from acu_spark.stages.selection import Comparison
 from acu_spark.stages.snapshot import Source, take_snapshot
 from acu_spark.stages.training import Training
 from acu_spark.storage.scratch import Scratch
+from benchmarks.harness import generated
 
 
 def iteration(cluster: Cluster, data: Dataset) -> None:
@@ -45,17 +35,6 @@ def iteration(cluster: Cluster, data: Dataset) -> None:
     print(f"One outer iteration, {data.items:,} items: {time.perf_counter() - start:.1f} s")
 
 
-def hidden(cluster: Cluster, data: Dataset, blocks: int) -> None:
-    comparison = Comparison.of(cluster, data, Settings(), "hidden")
-    items, some = (
-        comparison.item_neighbors(cluster),
-        replace(data.rows, sizes=data.rows.sizes[:blocks]),
-    )
-    start = time.perf_counter()
-    replace(comparison, rows=some).user_neighbors(cluster, items)
-    print(f"Hidden ratings, {sum(some.sizes):,} users: {time.perf_counter() - start:.1f} s")
-
-
 def peak_memory(_: Task, __: int) -> Outcome:
     """Linux only. The pause keeps one worker from answering for all."""
     time.sleep(1)
@@ -64,23 +43,11 @@ def peak_memory(_: Task, __: int) -> Outcome:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("step", choices=["iteration", "hidden"])
-    parser.add_argument("--ratings", help="Parquet, in place of the synthetic ratings")
-    parser.add_argument("--blocks", type=int, default=2)
-    args = parser.parse_args()
-    table = (
-        pq.read_table(args.ratings)
-        if args.ratings
-        else synthetic.ratings(synthetic.SHAPES["ml-20m"])
-    )
+    table = pq.read_table(generated("ml-20m"))
     with tempfile.TemporaryDirectory() as folder, spark_session("paper-speed") as spark:
         plain, cluster = Cluster(Scratch(folder)), SparkCluster(spark, Scratch(folder), "cpu")
         data = pack(plain, take_snapshot(plain, Source(table), "snapshot"))
-        if args.step == "iteration":
-            iteration(cluster, data)
-        else:
-            hidden(cluster, data, args.blocks)
+        iteration(cluster, data)
         print(f"A worker's peak: {max(one['mib'] for one in cluster.map(peak_memory, 6))} MiB")
 
 

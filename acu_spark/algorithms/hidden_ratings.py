@@ -12,14 +12,14 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.device import Array, Device, keys
+from acu_spark.device import Device, keys
 from acu_spark.device.cpu_nearest import Rows
 from acu_spark.device.jit import frozen, frozen_rows, kernel
 from acu_spark.device.tile import Side
 
 SPARE = 8  # candidates beyond K, among which float32 rounding may have mixed up the order
 DENSE_CELLS, SPARSE_ENTRIES, SLICE_ROWS = 1 << 25, 1 << 21, 2048  # of one slice
-DENSE_SHARE = 0.1  # of the cells, from which a dense product is the faster
+DENSE_SHARE = 0.1  # of the cells, from which `Device.cross` is the faster
 
 
 def best_keys(best: np.ndarray, more: np.ndarray) -> np.ndarray:
@@ -67,10 +67,11 @@ def _expand(
     cells, touched = np.zeros((width, 2)), np.empty(width + 1, np.uint32)
     for row in range(len(counts)):
         counts[row] = _fill(rows, row, lent, cells, touched)
-        for item in touched[: counts[row]]:
-            columns[end], values[end] = item, cells[item, 0]
-            end += 1
-        _clear(cells, touched[: counts[row]])
+        items, filled = touched[: counts[row]], values[end : end + counts[row]]
+        for at, item in enumerate(items):
+            columns[end + at], filled[at] = item, cells[item, 0]
+        filled /= np.float32(_clear(cells, items) or 1.0)
+        end += len(items)
 
 
 @kernel
@@ -108,6 +109,7 @@ class Hidden:
         return np.minimum(reach, rows.shape[1]).astype(np.int64)
 
     def expand(self, rows: sp.csr_array) -> sp.csr_array:
+        """The filled rows at unit length."""
         room, counts = self.bounds(rows).sum(), np.empty(rows.shape[0], np.int64)
         columns, values = np.empty(room, np.int32), np.empty(room, np.float32)
         _expand(frozen_rows(rows), self._lent, counts, columns, values)
@@ -129,14 +131,6 @@ class Hidden:
         firsts = np.flatnonzero(np.diff(runs, prepend=-1)).tolist()
         return list(map(slice, firsts, [*firsts[1:], rows.shape[0]]))
 
-    def _unit_rows(self, device: Device, rows: sp.csr_array) -> Array:
-        units = np.zeros(rows.shape, np.float32)
-        for part in sparse.steps(len(units), SPARSE_ENTRIES // rows.shape[1]):
-            self.expand(rows[part]).toarray(out=units[part])
-            squares = np.einsum("ij,ij->i", units[part], units[part], dtype=np.float64)
-            units[part] /= np.sqrt(np.where(squares > 0, squares, 1), dtype=np.float32)[:, None]
-        return device.put(units)
-
     def nearest(
         self, device: Device, sides: list[sp.csr_array], firsts: list[int], k: int
     ) -> list[np.ndarray]:
@@ -146,8 +140,7 @@ class Hidden:
         best = [np.zeros((rows.shape[0], k), np.int64) for rows in sides]
 
         def piece(side: int, span: slice) -> _Piece:
-            rows = sides[side][span]
-            filled = self._unit_rows(device, rows) if dense else self.expand(rows)
+            filled = self.expand(sides[side][span])
             return _Piece(filled, firsts[side] + span.start, best[side][span])
 
         others = self._slices(sides[-1], dense)
@@ -165,7 +158,7 @@ class Hidden:
 class _Piece:
     """A slice of filled rows, with a view of their best keys so far, the best first."""
 
-    filled: Array
+    filled: sp.csr_array
     first: int
     best: np.ndarray
 
@@ -180,7 +173,7 @@ def _sparse_nearest(device: Device, pieces: list[_Piece]) -> None:
 
 
 def _dense_nearest(device: Device, pieces: list[_Piece]) -> None:
-    cosines = pieces[0].filled @ pieces[-1].filled.T
+    cosines = device.cross(pieces[0].filled, pieces[-1].filled)
     if len(pieces) == 1:
         own = device.xp.arange(len(cosines))
         cosines[own, own] = 0

@@ -30,6 +30,9 @@ class Device(Protocol):
     def product(self, sparse: sp.csr_array, dense: Array) -> Array:
         """`sparse @ dense` in float32. Over packed outer products, it is per-row Gram matrices."""
 
+    def cross(self, left: sp.csr_array, right: sp.csr_array) -> Array:
+        """The dense `left @ right.T` in float32, for rows that are a tenth full or more."""
+
     def sampled(self, sparse: sp.csr_array, left: Array, right: Array) -> Array:
         """`left @ right.T` at the entries of `sparse` alone, in their order, in float32."""
 

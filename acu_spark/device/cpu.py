@@ -12,6 +12,8 @@ from acu_spark.device.jit import frozen, frozen_rows, kernel, leaf
 from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
 from acu_spark.device.tile import Side
 
+BAND = 128  # columns: a panel of them stays in the fastest cache
+
 
 @kernel
 def _multiply(rows: Rows, dense: np.ndarray, panel: np.ndarray, out: np.ndarray) -> None:
@@ -40,6 +42,44 @@ def _multiply_few(rows: Rows, dense: np.ndarray, out: np.ndarray) -> None:
             weight, line = values[at], dense[columns[at]]
             for column in range(len(total)):
                 total[column] += weight * line[column]
+
+
+@kernel
+def _bands(rows: Rows, bands: int) -> Rows:
+    """Cut the columns into bands, and stack them, so that each is read in one sweep."""
+    starts, columns, values = rows
+    count = len(starts) - 1
+    ends = np.zeros(bands * count + 2, np.uint64)
+    for row in range(count):
+        for at in range(starts[row], starts[row + 1]):
+            ends[columns[at] // BAND * count + row + 2] += 1
+    ends, places, moved = np.cumsum(ends), np.empty(len(values), np.uint8), np.empty_like(values)
+    for row in range(count):
+        for at in range(starts[row], starts[row + 1]):
+            line = columns[at] // BAND * count + row + 1
+            places[ends[line]], moved[ends[line]] = columns[at] % BAND, values[at]
+            ends[line] += 1
+    return ends[:-1], places, moved
+
+
+@kernel
+def _cross(left: Rows, right: Rows, count: int, panel: np.ndarray, out: np.ndarray) -> None:
+    """Both come from `_bands`. Each 64 of the `count` right rows have a row of `out`."""
+    (starts, columns, values), rows = left, out.shape[1] // LANES
+    right_starts, right_columns, right_values = right
+    for first in range(0, count, LANES):
+        sums = out[first // LANES]
+        for band in range((len(right_starts) - 1) // count):
+            panel[:] = 0
+            for lane in range(min(LANES, count - first)):
+                line = band * count + first + lane
+                for at in range(right_starts[line], right_starts[line + 1]):
+                    panel[right_columns[at] * LANES + lane] = right_values[at]
+            for row in range(rows):
+                total, line = splat(0.0), band * rows + row
+                for at in range(starts[line], starts[line + 1]):
+                    total = multiply_add(splat(values[at]), load(panel, columns[at] * LANES), total)
+                store(sums, row * LANES, multiply_add(splat(1.0), load(sums, row * LANES), total))
 
 
 @kernel
@@ -157,6 +197,13 @@ class Cpu(Device):
         else:
             _multiply(rows, frozen(dense, np.float32), new_panel(len(dense)), out)
         return out
+
+    def cross(self, left: sp.csr_array, right: sp.csr_array) -> np.ndarray:
+        count, bands = right.shape[0], -(-left.shape[1] // BAND)
+        out = new_panel(-(-count // LANES) * left.shape[0]).reshape(-1, left.shape[0] * LANES)
+        sides = (_bands(frozen_rows(side), bands) for side in (left, right))
+        _cross(*sides, count, new_panel(BAND), out)
+        return np.hstack(out.reshape(len(out), -1, LANES))[:, :count]
 
     def sampled(self, sparse: sp.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         spare, out = -left.shape[1] % LANES, np.empty(sparse.nnz, np.float32)

@@ -72,6 +72,9 @@ class Gpu(Device):
             return self.xp.zeros((sparse.shape[0], dense.shape[1]), np.float32)
         return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
 
+    def cross(self, left: sp.csr_array, right: sp.csr_array) -> Any:
+        return self._sparse(left).toarray() @ self._sparse(right).toarray().T
+
     @_splitting
     def sampled(self, sparse: sp.csr_array, left: Any, right: Any) -> Any:
         rows = self.put(np.repeat(np.arange(sparse.shape[0]), np.diff(sparse.indptr)))

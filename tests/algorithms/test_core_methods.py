@@ -14,7 +14,8 @@ from tests.support import brute_neighbors, random_matrix
 def test_a_hidden_rating_is_a_weighted_mean_and_a_real_one_stays():
     lent = sp.csr_array(np.array([[0, 0.9, 0.5, 0], [0.9, 0, 0.25, 0], [0, 0, 0, 1], [0, 0, 0, 0]]))
     filled = Hidden(lent).expand(sp.csr_array(np.array([[5.0, 2, 0, 0], [0, 0, 0, 3]])))
-    assert filled.toarray().tolist() == [[5, 2, 4, 0], [0, 0, 0, 3]]
+    expected = [np.array([5, 2, 4, 0]) / 45**0.5, [0, 0, 0, 1]]
+    np.testing.assert_allclose(filled.toarray(), expected, rtol=1e-6)
 
 
 @pytest.mark.parametrize("dense_share", [0.0, 2.0])

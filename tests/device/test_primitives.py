@@ -29,6 +29,13 @@ def test_product_equals_scipy(device, rows, columns, density, width):
     np.testing.assert_allclose(found, sparse @ dense, rtol=1e-5)
 
 
+@pytest.mark.parametrize(("rows", "columns", "density"), [*SHAPES, (66, 2500, 0.2), (4, 4, 0)])
+def test_cross_equals_scipy(device, rows, columns, density):
+    rng = np.random.default_rng(rows)
+    left, right = (random_matrix(rng, count, columns, density) for count in (rows + 3, rows))
+    np.testing.assert_allclose(device.get(device.cross(left, right)), (left @ right.T).toarray())
+
+
 @pytest.mark.parametrize(("count", "size"), [(1, 1), (65, 5), (130, 33), (0, 3), (2, 0)])
 def test_posterior_equals_the_inverse(device, count, size):
     rng = np.random.default_rng(size)
