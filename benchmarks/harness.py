@@ -116,7 +116,7 @@ def command(*words: Any) -> Cost:
                 now = [sum(size for *_, size in sizes), *(max(side, default=0) for side in pythons)]
                 peaks = list(map(max, peaks, now))
             with suppress(subprocess.TimeoutExpired):
-                process.wait(0.25)
+                process.wait(0.5)
         taken = time.perf_counter() - start
         printed.seek(0)
         if process.returncode:

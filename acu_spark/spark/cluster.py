@@ -1,14 +1,17 @@
 """Run steps as Spark tasks, through `mapInArrow` alone, so that Spark Connect works too."""
 
+import ctypes
 import errno
 import gc
 import inspect
 import math
 import os
+import re
 import sys
 import tempfile
 import zipimport
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +26,7 @@ from acu_spark.storage import scratch as storage
 from acu_spark.storage.scratch import Scratch
 
 Batches = Iterator[pa.RecordBatch]
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def _device_number() -> int:
@@ -39,10 +43,15 @@ def _device_number() -> int:
 
 def _settle_worker() -> None:
     """Between tasks, a worker collects garbage and may reread every archive on its path. Each
-    takes longer than a small task, unless the imported modules are taken out of their way."""
+    takes longer than a small task, unless the imported modules are taken out of their way.
+    It also keeps freed memory, instead of faulting in new pages for each large array."""
     if not gc.get_freeze_count():
         gc.collect()
         gc.freeze()
+        pa.set_memory_pool(pa.system_memory_pool())
+        with suppress(AttributeError):  # Only glibc has these settings.
+            ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 28)
+            ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 29)
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimport.zipimporter):
             del sys.path_importer_cache[path]
@@ -90,6 +99,14 @@ def _gpu_request(spark: SparkSession) -> dict[str, Any]:
     }
 
 
+def _local_slots(spark: SparkSession) -> int | None:
+    """How many tasks run at once, if Spark is local. On a cluster that number may change."""
+    with suppress(PySparkException):
+        if cores := re.match(r"local\[(\d+|\*)", spark.conf.get("spark.master", None) or ""):
+            return os.cpu_count() if cores[1] == "*" else int(cores[1])
+    return None
+
+
 def _collect(frame: DataFrame, work: Callable[[Batches], Batches], **request: Any) -> list[Outcome]:
     rows = frame.mapInArrow(work, "number long, outcome binary", **request).collect()
     outcomes = [
@@ -105,6 +122,7 @@ class SparkCluster(Cluster):
     def __init__(self, spark: SparkSession, scratch: Scratch, device: str) -> None:
         super().__init__(scratch, device)
         self.spark, self._request = spark, {} if device == "cpu" else _gpu_request(spark)
+        self._slots = _local_slots(spark)
 
     def _scan(self, step: Step, source: DataFrame, args: Iterable[Any]) -> list[Outcome]:
         scratch = self.scratch
@@ -122,4 +140,6 @@ class SparkCluster(Cluster):
                 for number in batch.column(0).to_pylist():
                     yield _run(scratch, device, number, step, number, *args)
 
-        return _collect(self.spark.range(count, numPartitions=count), work, **self._request)
+        # Starting a Spark task costs as much as a light step, so each local core gets only one.
+        tasks = min(count, self._slots or count)
+        return _collect(self.spark.range(count, numPartitions=tasks), work, **self._request)

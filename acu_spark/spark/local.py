@@ -13,13 +13,7 @@ QUIET = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
 }
-ENVIRONMENT = {
-    "SPARK_LOCAL_IP": "127.0.0.1",  # Nothing outside the machine needs to connect.
-    # Workers reuse freed memory instead of faulting in new pages for each large array.
-    "ARROW_DEFAULT_MEMORY_POOL": "system",
-    "MALLOC_MMAP_THRESHOLD_": str(GIB // 4),
-    "MALLOC_TRIM_THRESHOLD_": str(GIB // 2),
-}
+ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
 
 
 def _memory() -> int:
@@ -42,6 +36,7 @@ def sized() -> dict[str, str]:
     return {
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{heap}g",
+        "spark.python.unix.domain.socket.enabled": "true",
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
     }

@@ -15,7 +15,7 @@ from acu_spark.stages.bayes_rounds import BLOCK_ITEMS, State, run_rounds
 from acu_spark.stages.cluster import Cluster, Task
 from acu_spark.stages.core import Core
 from acu_spark.stages.subspace import Subspace, decompose
-from acu_spark.stages.training import Training, take_census
+from acu_spark.stages.training import SAMPLE_RATINGS, Training, take_census
 from acu_spark.storage.scratch import Scratch
 
 PASSES, ROUNDS = 3, 5  # of the SVD and of variational Bayes, from nothing
@@ -115,6 +115,8 @@ def fit(
     sample = training.sample()
     rows = partial(_core_residuals, sample, core, scale)
     tastes = Subspace(f"{training.name}/tastes", rows, sample.blocks, width, bayes.RANK - 1)
+    if training.data.ratings > SAMPLE_RATINGS:  # Then a second core is worth its item block.
+        block_items = min(block_items, max(-(-width // 2), block_items // 8))
     state = State(
         f"{training.name}/start", width, scale, bayes.Population.start(bayes.RANK), block_items
     )
