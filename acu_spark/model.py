@@ -52,6 +52,17 @@ class Reason(NamedTuple):
     rating: float | None
 
 
+class _Places(dict[Any, int]):
+    """Each item's place, whether its id is given as a number or as text."""
+
+    def __init__(self, item_ids: list[Any]) -> None:
+        super().__init__((item, at) for at, item in enumerate(item_ids))
+        self._texts, self._unknown = {str(item): at for item, at in self.items()}, len(item_ids)
+
+    def __missing__(self, item: Hashable) -> int:
+        return self._texts.get(str(item), self._unknown)
+
+
 class Model:
     """Everything is read when it is loaded and never changes, so threads can share it."""
 
@@ -62,8 +73,7 @@ class Model:
         self._mean = stored.scale.mean if stored.rated else 1.0
         self.item_ids: list[Any] = stored.item_ids().to_pylist()
         self._titles = stored.titles().to_pylist()
-        self._places = {item: at for at, item in enumerate(self.item_ids)}
-        self._places |= {str(item): at for item, at in self._places.items()}
+        self._places = _Places(self.item_ids)
         self._acus = None
         if "acu_factors" in stored.tables:
             labels = files.read_table(stored.tables["acus"])["label"].to_pylist()
@@ -73,24 +83,14 @@ class Model:
             )
 
     def _find(self, items: Iterable[Hashable]) -> np.ndarray:
-        """The place of each item, whether its id is given as a number or as text."""
-        items = list(items)
-        places = list(map(self._places.get, items))
-        if None in places:
-            places = [
-                self._places.get(str(item), len(self.item_ids)) if place is None else place
-                for item, place in zip(items, places, strict=True)
-            ]
-        return np.fromiter(places, np.int32, len(places))
+        return np.fromiter(map(self._places.__getitem__, items), np.int32)
 
     def _row(self, history: History) -> sp.csr_array:
         if isinstance(history, str):
             raise AcuError("A history is a mapping of items to ratings, or a list of items.")
-        given = (
-            dict(history.items())
-            if hasattr(history, "items")
-            else dict.fromkeys(history, self._mean)
-        )
+        given: Any = history if hasattr(history, "items") else dict.fromkeys(history, self._mean)
+        if not isinstance(given, dict):  # Such as a pandas Series.
+            given = dict(given.items())
         try:
             ratings = np.fromiter(given.values(), float, len(given))
         except (TypeError, ValueError):
@@ -174,7 +174,7 @@ class Model:
     def similar_items(self, item: Hashable, top: int = 10) -> list[SimilarItem]:
         """The items that the same kinds of user pick, by cosine in the affinity factors."""
         catalogue, place = self._directions, self._known(item)
-        query = catalogue.vectors[catalogue.places[[place]]]
+        query = catalogue.shelf.take(catalogue.places[[place]])
         items, cosines = catalogue.top(self._device, query, self._row([item]), _count(top))
         return [
             SimilarItem(self.item_ids[other], cosine, self._titles[other])

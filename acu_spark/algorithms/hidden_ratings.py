@@ -13,8 +13,7 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.device import Device, keys
-from acu_spark.device.cpu_nearest import Rows
-from acu_spark.device.jit import frozen, frozen_rows, kernel
+from acu_spark.device.jit import Rows, frozen, frozen_rows, kernel
 from acu_spark.device.tile import Side
 
 SPARE = 8  # candidates beyond K, among which float32 rounding may have mixed up the order

@@ -74,6 +74,8 @@ def keep_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
 
 def move_columns(matrix: sp.csr_array, places: np.ndarray, width: int) -> sp.csr_array:
     """Send column j to `places[j]`. Entries that meet in one column stay separate."""
+    if matrix.shape[0] == 1:
+        return one_row(places[matrix.indices].astype(np.int32, copy=False), matrix.data, width)
     return from_counts(row_counts(matrix), places[matrix.indices], matrix.data, width)
 
 

@@ -9,6 +9,7 @@ from acu_spark.device import keys
 from acu_spark.errors import AcuError
 
 if TYPE_CHECKING:
+    from acu_spark.device.shelf import Shelf
     from acu_spark.device.tile import Side
 
 Array = Any  # a NumPy or a CuPy array
@@ -48,6 +49,14 @@ class Device(Protocol):
     def top(self, scores: Array, k: int) -> tuple[Array, Array]:
         """Each row's `k` best scores and their columns, best first, ties to the smaller column."""
         return keys.unpack(self.xp.sort(self.top_keys(scores, k), axis=1)[:, ::-1])
+
+    def top_products(
+        self, queries: Array, shelf: "Shelf", hidden: sp.csr_array, k: int
+    ) -> np.ndarray:
+        """The (queries, k) unordered keys of each one's best products, outside its `hidden` row.
+
+        An empty place has the score -inf.
+        """
 
     def nearest(self, sides: "list[Side]", k: int) -> list[np.ndarray]:
         """For each side, the (rows, k) unordered keys of its nearest rows by cosine.

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import Device, cpu_nearest, keys
-from acu_spark.device.cpu_heaps import replace_least
-from acu_spark.device.cpu_nearest import Rows
-from acu_spark.device.jit import frozen, frozen_rows, kernel, leaf
-from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, reaching, splat, store
+from acu_spark.device import Device, cpu_nearest, cpu_top, keys
+from acu_spark.device.jit import Rows, frozen, frozen_rows, kernel, leaf
+from acu_spark.device.lanes import LANES, load, multiply_add, new_panel, splat, store
+from acu_spark.device.shelf import Shelf
 from acu_spark.device.tile import Side
 
 BAND = 128  # columns: a panel of them stays in the fastest cache
@@ -158,25 +157,6 @@ def _posterior(
                 mean[first + lane, at] = grid[cells + at, lane]
 
 
-@kernel
-def _top(scores: np.ndarray, heaps: np.ndarray) -> None:
-    """Fill `heaps` with each row's best keys, passing over 64 scores at once if none can enter."""
-    width = scores.shape[1]
-    for row in range(len(scores)):
-        line, bar = scores[row], np.float32(-np.inf)
-        for first in range(0, width, LANES):
-            if first + LANES <= width and not reaching(load(line, first), splat(1.0), splat(bar)):
-                continue
-            for at in range(first, min(first + LANES, width)):
-                if line[at] >= bar:
-                    bits = np.int64(np.float32(line[at] + np.float32(0)).view(np.int32))
-                    key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (keys.LOW - at)
-                    if key > heaps[row, 0]:
-                        replace_least(heaps, row, key)
-                        if at + 1 >= heaps.shape[1]:
-                            bar = line[keys.LOW - (heaps[row, 0] & keys.LOW)]
-
-
 class Cpu(Device):
     """NumPy arrays and Numba kernels. `Device` describes the methods."""
 
@@ -203,7 +183,7 @@ class Cpu(Device):
         out = new_panel(-(-count // LANES) * left.shape[0]).reshape(-1, left.shape[0] * LANES)
         sides = (_bands(frozen_rows(side), bands) for side in (left, right))
         _cross(*sides, count, new_panel(BAND), out)
-        return np.hstack(out.reshape(len(out), -1, LANES))[:, :count]
+        return np.hstack(list(out.reshape(len(out), -1, LANES)))[:, :count]
 
     def sampled(self, sparse: sp.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         spare, out = -left.shape[1] % LANES, np.empty(sparse.nnz, np.float32)
@@ -221,7 +201,15 @@ class Cpu(Device):
 
     def top_keys(self, scores: np.ndarray, k: int) -> np.ndarray:
         heaps = np.full((len(scores), min(k, scores.shape[1])), -(2**63), np.int64)
-        _top(frozen(scores, np.float32), heaps)
+        cpu_top.top_scores(frozen(scores, np.float32), heaps)
+        return heaps
+
+    def top_products(
+        self, queries: np.ndarray, shelf: Shelf, hidden: sp.csr_array, k: int
+    ) -> np.ndarray:
+        heaps = np.full((len(queries), k), keys.NOTHING)
+        arrays = shelf.panels.ravel(), shelf.lengths, shelf.closed
+        cpu_top.top_products(frozen(queries, np.float32), *arrays, frozen_rows(hidden), heaps)
         return heaps
 
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:

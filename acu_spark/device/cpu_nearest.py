@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device.cpu_heaps import select
-from acu_spark.device.jit import frozen_rows, kernel, leaf
+from acu_spark.device.jit import Rows, frozen_rows, kernel, leaf
 from acu_spark.device.keys import LOW
 from acu_spark.device.lanes import (
     LANES,
@@ -26,8 +26,6 @@ from acu_spark.device.tile import Side
 PANEL_ROWS = 1 << 20  # 256 MiB
 # Relative costs, in steps of the panel kernel's inner loop.
 ROW_COST, POSTING_COST, TOUCH_COST = 3.0, 0.6, 1.2
-
-Rows = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Lists(NamedTuple):

@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device import Device, keys
+from acu_spark.device.shelf import Shelf
 from acu_spark.device.tile import Side
 
 BYTES_A_CELL = 128  # a score with its keys and sort buffers, and as much again to spare
@@ -114,6 +115,17 @@ class Gpu(Device):
             values = xp.ascontiguousarray(scores[part], np.float32)
             best[part] = self._best(keys.pack(values, xp.arange(width)), k)
         return best
+
+    @_splitting
+    def top_products(self, queries: Any, shelf: Shelf, hidden: sp.csr_array, k: int) -> np.ndarray:
+        vectors = self.put(np.hstack(list(shelf.panels)))
+        closed, found = self.put(np.flatnonzero(shelf.closed)), np.empty((len(queries), k), int)
+        for part in self._steps(len(queries), len(shelf.closed)):
+            scores, seen = queries[part] @ vectors, hidden[part].tocoo()
+            scores[:, closed] = -np.inf
+            scores[self.put(seen.row), self.put(seen.col)] = -np.inf
+            found[part] = self.get(self.top_keys(scores, k))
+        return found
 
     @_splitting
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:

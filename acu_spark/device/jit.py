@@ -6,6 +6,8 @@ from typing import Any
 import numba
 import numpy as np
 
+Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # what `frozen_rows` gives
+
 
 def kernel(function: Callable[..., Any], **more: Any) -> Any:
     """Compile a serial loop that releases the GIL; Spark supplies the parallelism.
@@ -32,11 +34,11 @@ def leaf(function: Callable[..., Any]) -> Any:
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
     """A contiguous read-only view. Kernels take inputs in this one form, so each compiles once."""
     view: np.ndarray = np.ascontiguousarray(array, dtype).view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 
-def frozen_rows(matrix: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def frozen_rows(matrix: Any) -> Rows:
     """The row starts, columns and values of a CSR matrix, as kernels take them."""
     columns = frozen(matrix.indices, np.int32).view(np.uint32)
     return frozen(matrix.indptr, np.uint64), columns, frozen(matrix.data, np.float32)

@@ -25,3 +25,6 @@ def pack(scores: Any, indices: Any) -> Any:
 def unpack(keys: Any) -> tuple[Any, Any]:
     """The scores and the indices."""
     return _ordered((keys >> 32).astype(np.int32)).view(np.float32), LOW - (keys & LOW)
+
+
+NOTHING = pack(np.array([-np.inf], np.float32), np.zeros(1, np.int64))[0]

@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acu_spark.algorithms import kmeans, metrics, personas, ranking, sparse
+from acu_spark.algorithms import kmeans, metrics, personas, sparse
 from acu_spark.algorithms.ranking import Catalogue
 from acu_spark.device import pick_device
 from tests.support import random_matrix
@@ -15,11 +15,10 @@ seeds = st.integers(0, 10**6)
 @pytest.mark.parametrize("share", [1.0, 0.8, 0.2, 0.0])
 @pytest.mark.parametrize("count", [1, 10, 400])
 def test_pruned_lists_equal_scoring_everything(device, monkeypatch, share, count):
-    monkeypatch.setattr(ranking, "FIRST_ITEMS", 16)
     monkeypatch.setattr(device, "cells", 16 * 4 * 7)
     rng = np.random.default_rng(count)
     vectors = (rng.normal(size=(300, 5)) * rng.lognormal(0, 1, (300, 1))).astype("f4")
-    queries, hidden = rng.normal(size=(20, 5)).astype("f4"), random_matrix(rng, 20, 300, 0.2)
+    queries, hidden = rng.normal(size=(70, 5)).astype("f4"), random_matrix(rng, 70, 300, 0.2)
     offered = rng.random(300) < share
     items, _ = (
         Catalogue.of(vectors, np.ones(300, bool))

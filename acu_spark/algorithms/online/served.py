@@ -55,7 +55,7 @@ class ServedBayes(Served):
     def catalogues(self, offered: np.ndarray | None = None) -> tuple[Catalogue, Catalogue]:
         personal, popular = super().catalogues(offered)
         vectors = np.zeros((len(self.counts), self.affinity.rank + 1), np.float32)
-        vectors[personal.items, :-1], vectors[:, -1] = personal.vectors, self._trends
+        vectors[:, :-1], vectors[:, -1] = personal.shelf.take(personal.places), self._trends
         return Catalogue.of(vectors, personal.places < len(personal.items)), popular
 
     def picks(self, histories: sp.csr_array) -> sp.csr_array:
