@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from benchmarks.harness import Cost, command, compare, generated, one_core, submit
 
 PEERS = "benchmarks/peer_jobs.py"
-ALS_PENALTY = 0.05
+ALS_PENALTY = 0.03  # the best of five from 0.01 to 0.075
 ALS_HEAP = ("--driver-memory", "10g")
 HEAVY = ("Finding item neighbours", "Selecting core users", "Fitting on training users")
 

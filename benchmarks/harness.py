@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from acu_spark import synthetic
+from acu_spark.device.memory import keep_freed_memory
 from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
 from acu_spark.stages.dataset import Dataset, pack
 from acu_spark.stages.snapshot import Source, take_snapshot
@@ -52,6 +53,7 @@ class Threads(Cluster):
 
 @contextmanager
 def packed(ratings: pa.Table, device: str = "cpu") -> Iterator[tuple[Threads, Dataset]]:
+    keep_freed_memory()
     with tempfile.TemporaryDirectory() as folder:
         cluster = Threads(Scratch(folder), device)
         yield cluster, pack(cluster, take_snapshot(cluster, Source(ratings), "raw"))

@@ -19,7 +19,7 @@ def warn_of_cost(job: Job, users: int, hidden: bool, advice: str) -> None:
     if users > (COSTLY_HIDDEN_USERS if hidden else COSTLY_USERS):
         job.say(
             f"Exact neighbours{' with hidden ratings' * hidden} compare every pair of {users:,} "
-            f"users, which may take hours on a few cores. {advice}"
+            f"users, so twice the users take four times as long. {advice}"
         )
 
 

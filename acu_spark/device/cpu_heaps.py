@@ -35,9 +35,9 @@ def merge(heaps: np.ndarray, counts: np.ndarray, found: np.ndarray) -> None:
 
 
 @leaf
-def select(keys: np.ndarray, row: int, k: int) -> None:
-    """Move a row's `k` greatest keys to its front, the least of them last, without branching."""
-    low, high = 0, keys.shape[1] - 1
+def select(keys: np.ndarray, row: int, size: int, k: int) -> None:
+    """Move the `k` greatest of a row's `size` keys to its front, the least of them last."""
+    low, high = 0, size - 1
     while low < high:
         middle, split = (low + high) // 2, low
         pivot, keys[row, middle] = keys[row, middle], keys[row, high]

@@ -3,7 +3,7 @@
 Both kernels compute each pair once and offer it to both rows' lists.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
@@ -17,6 +17,7 @@ from acu_spark.device.lanes import (
     load,
     multiply_add,
     new_panel,
+    prefetch,
     reaching,
     splat,
     store,
@@ -28,6 +29,15 @@ PANEL_ROWS = 1 << 20  # 256 MiB
 ROW_COST, POSTING_COST, TOUCH_COST = 3.0, 0.6, 1.2
 
 
+# A key must beat `least` to enter a row's list. `number` is the row's in the whole matrix.
+ROW = np.dtype([("least", "i8"), ("norm", "f8"), ("number", "i8"), ("held", "i8")])
+# Of the inverted index: a column's run of postings, one posting, and a row's running dot product.
+RUN = np.dtype([("start", "u4"), ("end", "u4")])
+POSTING = np.dtype([("row", "u4"), ("value", "f4")])
+SUM = np.dtype([("dot", "f4"), ("partner", "i4"), ("inverse", "f4"), ("bar", "f4")])
+AHEAD = 6  # entries, by which fetching runs ahead
+
+
 class Lists(NamedTuple):
     """The best keys so far of each row in a tile. `bar` and `inverse` are padded by one panel.
 
@@ -35,12 +45,9 @@ class Lists(NamedTuple):
     """
 
     keys: np.ndarray  # (rows, 2k)
-    sizes: np.ndarray  # how many of them are in use
-    least: np.ndarray  # a key must beat this to enter
+    rows: np.ndarray  # of `ROW`
     bar: np.ndarray  # a dot product over the other row's norm must reach this to beat `least`
-    norms: np.ndarray
     inverse: np.ndarray  # 1 / norms, float32
-    number: np.ndarray  # in the whole matrix
 
 
 @kernel
@@ -51,18 +58,28 @@ def _bar(key: int, norm: float) -> float:
 
 @leaf
 def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
-    score = min(dot / (lists.norms[one] * lists.norms[other]), 1.0)
+    score = min(dot / (lists.rows[one].norm * lists.rows[other].norm), 1.0)
     high = np.int64(np.float32(score).view(np.int32)) << 32
     for row, neighbor in ((one, other), (other, one)):
-        key = high | (LOW - lists.number[neighbor])
-        if key > lists.least[row]:
-            lists.keys[row, lists.sizes[row]] = key
-            lists.sizes[row] += 1
-            if lists.sizes[row] == lists.keys.shape[1]:
-                lists.sizes[row] = k = lists.keys.shape[1] // 2
-                select(lists.keys, row, k)
-                lists.least[row] = lists.keys[row, k - 1]
-                lists.bar[row] = _bar(lists.least[row], lists.norms[row])
+        key, state = high | (LOW - lists.rows[neighbor].number), lists.rows[row]
+        if key > state.least:
+            lists.keys[row, state.held] = key
+            state.held += 1
+            if state.held == lists.keys.shape[1]:
+                select(lists.keys, row, state.held, state.held // 2)
+                state.held //= 2
+                state.least = lists.keys[row, state.held - 1]
+                lists.bar[row] = _bar(state.least, state.norm)
+
+
+@leaf
+def _finish(lists: Lists, order: np.ndarray, best: np.ndarray) -> None:
+    for row in range(len(order)):
+        size, k = lists.rows[row].held, best.shape[1]
+        if size > k:
+            select(lists.keys, row, size, k)
+        for at in range(min(size, k)):
+            best[order[row], at] = lists.keys[row, at]
 
 
 @kernel
@@ -112,31 +129,43 @@ def _scan_panels(
 
 
 @kernel
-def _scan_postings(rows: Rows, postings: Rows, lists: Lists, count: int, after: int) -> None:
-    """Pair each of the first `count` rows with the later rows, from `after`, that it overlaps."""
-    starts, columns, values = rows
-    posting_starts, members, weights = postings
-    dots = np.zeros(len(lists.keys), np.float32)
-    touched = np.empty(len(lists.keys) + 1, np.uint32)
-    for row in range(count - 1, -1, -1):  # Short rows have the highest cosines, and raise the bars.
-        found = 0
-        for at in range(starts[row], starts[row + 1]):
-            for entry in range(posting_starts[columns[at]], posting_starts[columns[at] + 1]):
-                other = members[entry]
-                if other < after or other <= row:
-                    break
-                before = dots[other]
-                touched[min(found, len(dots))] = other
-                found += before == 0
-                dots[other] = before + values[at] * weights[entry]
-        # Sums that cancel to 0 list a row twice. If the list ran over, look at every row.
-        listed = found <= len(dots)
-        for at in range(found if listed else len(dots)):
-            other = touched[at] if listed else at
-            dot, dots[other] = dots[other], 0
-            for_row = dot * lists.inverse[other] >= lists.bar[row]
-            if for_row | (dot * lists.inverse[row] >= lists.bar[other]):
+def _scan_postings(rows: Rows, lists: Lists, width: int, count: int, after: int) -> None:
+    """Pair each of the first `count` rows with the later rows, from `after`, that it overlaps.
+
+    Rows join the index from last to first: short rows have the highest cosines, and raise the bars.
+    """
+    (starts, columns, values), used = rows, 0
+    runs: Any = np.zeros(width, RUN)
+    for at in range(starts[after], starts[-1]):
+        runs[columns[at]].end += 1
+    for run in runs:
+        run.start, run.end, used = used, used, used + run.end
+    postings, hits = np.empty(used + 1, POSTING), np.empty(used + 1, np.uint32)
+    sums = np.zeros(len(lists.rows), SUM)
+    for row in range(len(sums) - 1, -1, -1):
+        found, inverse, bar = 0, lists.inverse[row], lists.bar[row]
+        for at in range(np.int64(starts[row]), np.int64(starts[row + 1])):
+            prefetch(runs, columns[min(at + 2 * AHEAD, len(columns) - 1)])
+            prefetch(postings, runs[columns[min(at + AHEAD, len(columns) - 1)]].start)
+            run, value = runs[columns[at]], values[at]
+            for entry in range(run.start, run.end if row < count else run.start):
+                posting = postings[entry]
+                cell = sums[posting.row]
+                dot = (cell.dot if cell.partner == row else np.float32(0)) + value * posting.value
+                cell.dot, cell.partner = dot, row
+                if (dot * cell.inverse >= bar) | (dot * inverse >= cell.bar):
+                    hits[found] = posting.row
+                    found += 1
+            if row >= after:
+                postings[run.end].row, postings[run.end].value = row, value
+                run.end += 1
+        for other in hits[:found]:  # A row may be listed twice, or for a partial sum.
+            cell = sums[other]
+            dot, cell.dot = cell.dot, 0
+            if (dot * cell.inverse >= lists.bar[row]) | (dot * inverse >= cell.bar):
                 _offer(lists, row, np.int64(other), dot)
+                cell.bar = lists.bar[other]
+        sums[row].inverse, sums[row].bar = inverse, lists.bar[row]
 
 
 def _panel_rows(sides: list[Side]) -> int:
@@ -159,13 +188,6 @@ def prefers_panels(sides: list[Side]) -> bool:
     return panels < postings and _panel_rows(sides) <= PANEL_ROWS
 
 
-def _falling_postings(matrix: sp.csr_array) -> Rows:
-    """Each column's rows from last to first, so that a scan can stop at its own row."""
-    postings = matrix[::-1].tocsc()
-    postings.indices = matrix.shape[0] - 1 - postings.indices
-    return frozen_rows(postings)
-
-
 def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.ndarray]:
     """See `Device.nearest`. `panels` picks the kernel, which never changes the result."""
     counts = np.concatenate([np.diff(side.rows.indptr) for side in sides])
@@ -175,14 +197,14 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
     floor = np.concatenate([side.floor for side in sides])
     norms = np.concatenate([side.norms for side in sides])[order]
     bars = (floor[order] >> 32).astype(np.int32).view(np.float32) * norms * (1 - 1e-6)
+    state = np.zeros(total, ROW)
+    state["least"], state["norm"] = floor[order], norms
+    state["number"] = np.concatenate([side.first + np.arange(len(side)) for side in sides])[order]
     lists = Lists(
-        keys=np.zeros((total, 2 * k), np.int64),
-        sizes=np.zeros(total, np.int32),
-        least=floor[order],
+        keys=np.empty((total, 2 * k), np.int64),
+        rows=state,
         bar=np.pad(np.maximum(bars, 1e-30).astype(np.float32), (0, LANES), constant_values=1),
-        norms=norms,
         inverse=np.pad((1 / norms).astype(np.float32), (0, LANES)),
-        number=np.concatenate([side.first + np.arange(len(side)) for side in sides])[order],
     )
     rows = frozen_rows(matrix)
     if prefers_panels(sides) if panels is None else panels:
@@ -192,9 +214,6 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
         for heavy, light in zip(ranges, reversed(ranges), strict=True):
             _scan_panels(rows, lists, heavy, light, place, panel, slots)
     else:
-        _scan_postings(rows, _falling_postings(matrix), lists, split, total - len(sides[-1]))
-    keys = lists.keys
-    keys[:, k:] *= np.arange(k, 2 * k) < lists.sizes[:, None]
-    crowded = lists.sizes > k
-    keys[crowded, :k] = np.sort(keys[crowded], axis=1)[:, k:]
-    return np.split(keys[:, :k][np.argsort(order)], [split])[: len(sides)]
+        _scan_postings(rows, lists, matrix.shape[1], split, total - len(sides[-1]))
+    _finish(lists, order, best := np.zeros((total, k), np.int64))
+    return np.split(best, [split])[: len(sides)]

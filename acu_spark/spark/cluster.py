@@ -1,6 +1,5 @@
 """Run steps as Spark tasks, through `mapInArrow` alone, so that Spark Connect works too."""
 
-import ctypes
 import errno
 import gc
 import inspect
@@ -20,13 +19,13 @@ from pyspark.errors import PySparkException
 from pyspark.resource import ResourceProfileBuilder, TaskResourceRequests
 from pyspark.sql import DataFrame, SparkSession
 
+from acu_spark.device.memory import keep_freed_memory
 from acu_spark.errors import AcuError
 from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
 from acu_spark.storage import scratch as storage
 from acu_spark.storage.scratch import Scratch
 
 Batches = Iterator[pa.RecordBatch]
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
 
 def _device_number() -> int:
@@ -43,15 +42,11 @@ def _device_number() -> int:
 
 def _settle_worker() -> None:
     """Between tasks, a worker collects garbage and may reread every archive on its path. Each
-    takes longer than a small task, unless the imported modules are taken out of their way.
-    It also keeps freed memory, instead of faulting in new pages for each large array."""
+    takes longer than a small task, unless the imported modules are taken out of their way."""
     if not gc.get_freeze_count():
         gc.collect()
         gc.freeze()
-        pa.set_memory_pool(pa.system_memory_pool())
-        with suppress(AttributeError):  # Only glibc has these settings.
-            ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 28)
-            ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 29)
+        keep_freed_memory()
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimport.zipimporter):
             del sys.path_importer_cache[path]
