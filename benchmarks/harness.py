@@ -84,7 +84,6 @@ class Cost:
     total: float
     driver: float
     worker: float
-    printed: str
 
     def __str__(self) -> str:
         return (
@@ -93,37 +92,35 @@ class Cost:
         )
 
 
-def command(*words: Any) -> Cost:
-    """Run a whole program, Spark's start-up included."""
+def _memory(pid: int) -> tuple[float, float, float]:
+    """The resident GiB of a job's processes together, of its driver and of its largest worker."""
     import psutil
 
+    sizes: dict[str, list[float]] = {"java": [0], "driver": [0], "worker": [0]}
+    with suppress(psutil.Error):
+        for one in (root := psutil.Process(pid), *root.children(recursive=True)):
+            with suppress(psutil.Error):
+                kind = "worker" if "pyspark" in " ".join(one.cmdline()[1:3]) else "driver"
+                sizes["java" if "java" in one.name() else kind].append(
+                    one.memory_info().rss / 2**30
+                )
+    return sum(map(sum, sizes.values())), max(sizes["driver"]), max(sizes["worker"])
+
+
+def command(*words: Any) -> Cost:
+    """Run a whole program, Spark's start-up included."""
     with tempfile.TemporaryFile("w+") as printed:
         start, peaks = time.perf_counter(), [0.0, 0.0, 0.0]
         process = subprocess.Popen(list(map(str, words)), stdout=printed, stderr=printed)
         while process.poll() is None:
-            with suppress(psutil.Error):
-                family = [(root := psutil.Process(process.pid)), *root.children(recursive=True)]
-                sizes = [
-                    (
-                        "java" in one.name(),
-                        "pyspark" in " ".join(one.cmdline()[1:3]),
-                        one.memory_info().rss / 2**30,
-                    )
-                    for one in family
-                ]
-                pythons = [
-                    [size for java, works, size in sizes if not java and works == side]
-                    for side in (False, True)
-                ]
-                now = [sum(size for *_, size in sizes), *(max(side, default=0) for side in pythons)]
-                peaks = list(map(max, peaks, now))
+            peaks = list(map(max, peaks, _memory(process.pid)))
             with suppress(subprocess.TimeoutExpired):
                 process.wait(0.5)
         taken = time.perf_counter() - start
-        printed.seek(0)
         if process.returncode:
+            printed.seek(0)
             raise SystemExit(printed.read())
-        return Cost(taken, *peaks, printed.read())
+        return Cost(taken, *peaks)
 
 
 def submit(script: str, *words: Any) -> Cost:

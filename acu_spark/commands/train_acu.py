@@ -99,7 +99,7 @@ def train_from(
         )
     job.facts["model"] = facts
     job.summary.append(
-        f"ACUs: {tally.acus:,} dense rows ({tally.acus / data.users:.1%} of the users), "
+        f"ACUs: {tally.acus:,} dense rows ({100 * tally.acus / data.users:.3g}% of the users), "
         f"with {members.min():,} to {members.max():,} members each."
     )
     return StoredModel(job.run.tables(), facts)
