@@ -119,6 +119,7 @@ def kill(table: pa.Table, folder: Path) -> None:
         job = launch("hit")
         while job.poll() is None and _step(hit) < target:
             time.sleep(0.005)
+        assert job.poll() is None, "The job took fewer steps than the undisturbed one."
         time.sleep(delay := rng.uniform(0, 0.35))
         _kill_all(job)
         assert job.wait() == -signal.SIGKILL

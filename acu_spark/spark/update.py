@@ -55,6 +55,20 @@ def _checkpoint(settings: Settings) -> str:
     return f"{files.absolute(settings.output)}/{CHECKPOINT}"
 
 
+def _forget_unplanned(checkpoint: str) -> None:
+    """Spark logs a batch's files before it plans the batch. After a kill in between, it would add
+    those files to the next batch, and the model would differ from an undisturbed job's."""
+    offsets = files.children(f"{checkpoint}/offsets").items()
+    plans = {int(found.base_name): path for path, found in offsets if found.base_name.isdecimal()}
+    plan = files.read_bytes(plans[max(plans)]) if plans else b""
+    last = max(map(int, re.findall(rb'"logOffset":(\d+)', plan)), default=-1)
+    if plan and last < 0:  # The checkpoint is another kind of source's.
+        return
+    for path, found in files.children(f"{checkpoint}/sources/0").items():
+        if re.fullmatch(rf"\.?{last + 1}(\.compact)?(\.crc)?", found.base_name):
+            files.remove(path)
+
+
 def _on_batch(settings: Settings, sifter: Sifter, batch: DataFrame, number: int) -> None:
     """Under Spark Connect this runs in another process, so it starts from the settings alone."""
     query = json.loads(files.read_bytes(f"{_checkpoint(settings)}/metadata"))["id"]
@@ -86,6 +100,8 @@ class Updating:
 def _start(spark: SparkSession, stream: DataFrame, settings: Settings, sifter: Sifter) -> Updating:
     updater = _updater(spark, settings)
     update.begin(updater)
+    if sifter is _sift_files:
+        _forget_unplanned(_checkpoint(settings))
     checkpoint = re.sub(r"\\(.)", r"\1", spark_path(_checkpoint(settings)))  # It is no glob.
     writer = stream.writeStream.option("checkpointLocation", checkpoint)
     writer = writer.foreachBatch(lambda batch, number: _on_batch(settings, sifter, batch, number))

@@ -1,6 +1,7 @@
 """`update` and `replay` on real Spark."""
 
 import gzip
+import json
 import os
 
 import pytest
@@ -82,3 +83,22 @@ def test_replay_of_a_text_file(spark, tmp_path):
     assert streams.metrics(tmp_path / "a")["rmse"] == pytest.approx(
         streams.metrics(tmp_path / "b")["rmse"]
     )
+
+
+@pytest.mark.parametrize("done", [0, 1])
+def test_a_kill_before_a_batch_is_planned_leaves_the_batches_as_they_are(
+    spark, tmp_path, model, done
+):
+    folder, output = tmp_path / "in", tmp_path / "out"
+    command = ["update", f"--model={model}", f"--events={folder}", f"--output={output}", "--once"]
+    folder.mkdir()
+    for at in range(done + 2):
+        if at == done:
+            cli.main(command)
+        events((7777, at + 1, 5.0, T + at)).to_parquet(folder / f"{at}.parquet")
+        os.utime(folder / f"{at}.parquet", (1000 + at, 1000 + at))
+    listed = {"path": (folder / f"{done}.parquet").as_uri(), "timestamp": 10**6, "batchId": done}
+    (log := output / "_checkpoint/sources/0").mkdir(parents=True, exist_ok=True)
+    (log / str(done)).write_text(f"v1\n{json.dumps(listed)}")
+    cli.main([*command, "--files-per-batch=1"])
+    assert streams.metrics(output)["batches"] == len(history(output, 7777)) == done + 2
