@@ -17,7 +17,7 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import metrics, sparse
 from acu_spark.algorithms.core_recommenders import CoreRecommender, in_parts
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.device import pick_device
 from acu_spark.settings.methods import METHODS
 from tests.support import run, table
@@ -41,7 +41,7 @@ def one_seed(
     (rows, users), (columns, items) = map(pd.factorize, (ratings.user_id, ratings.item_id))
     picks = sp.csr_array((np.ones(len(rows)), (rows, columns)), (len(users), len(items) + 1))
     tested = rng.random(len(users)) < 0.2
-    trial = Trial.split(picks[tested], rng.random(picks[tested].nnz))
+    trial = Split.split(picks[tested], rng.random(picks[tested].nnz))
     counts = sparse.column_sums(picks[~tested])
 
     def ndcg(lenders: np.ndarray) -> float:

@@ -15,14 +15,14 @@ from pyspark.ml.recommendation import ALS
 from pyspark.sql import DataFrame
 
 import acu_spark
-from acu_spark.algorithms.metrics import TOP, Trial, list_quality
+from acu_spark.algorithms.metrics import TOP, Split, list_quality
 from acu_spark.algorithms.sparse import entry_rows, pattern
 from acu_spark.spark.session import spark_session
 
 EASE_ITEMS = 6000
 
 
-def split(path: str) -> tuple[pd.DataFrame, sp.csr_array, Trial]:
+def split(path: str) -> tuple[pd.DataFrame, sp.csr_array, Split]:
     """Training rows and their matrix, and the held-out users. Ids become positions."""
     rows, rng = (
         pd.read_parquet(path).drop_duplicates(["user_id", "item_id"], keep="last"),
@@ -37,7 +37,7 @@ def split(path: str) -> tuple[pd.DataFrame, sp.csr_array, Trial]:
     return (
         rows[~held[rows.user_id]],
         matrix[~held],
-        Trial.split(matrix[held], rng.random(matrix[held].nnz)),
+        Split.split(matrix[held], rng.random(matrix[held].nnz)),
     )
 
 
@@ -50,7 +50,7 @@ def each_user(matrix: sp.csr_array) -> list[tuple[np.ndarray, np.ndarray]]:
     )
 
 
-def rmse(predicted: list[np.ndarray], trial: Trial) -> float:
+def rmse(predicted: list[np.ndarray], trial: Split) -> float:
     return float(
         np.sqrt(
             np.mean(
@@ -66,7 +66,7 @@ def rmse(predicted: list[np.ndarray], trial: Trial) -> float:
     )
 
 
-def als_rmse(frame: DataFrame, penalties: tuple[float, ...], trial: Trial) -> float:
+def als_rmse(frame: DataFrame, penalties: tuple[float, ...], trial: Split) -> float:
     """The best over penalties, and over ALS's own fold-in and one with its users as the prior."""
     errors, middle, variance = [], trial.history.data.mean(), trial.history.data.var()
     for penalty in penalties:
@@ -94,7 +94,7 @@ def als_rmse(frame: DataFrame, penalties: tuple[float, ...], trial: Trial) -> fl
     return min(errors)
 
 
-def ease_ndcg(train: sp.csr_array, trial: Trial) -> float:
+def ease_ndcg(train: sp.csr_array, trial: Split) -> float:
     popular = np.argsort(-pattern(train).sum(axis=0), kind="stable")[:EASE_ITEMS]
     picks, seen = pattern(train)[:, popular], pattern(trial.history)[:, popular]
     gram, found = (picks.T @ picks).toarray(), []

@@ -54,8 +54,8 @@ def _nearest_orthonormal(matrix: np.ndarray) -> np.ndarray:
 class AcuRows:
     """The ACUs as coordinates in a model's two channels."""
 
-    tastes: np.ndarray  # (acus, rating rank)
-    picks: np.ndarray  # (acus, affinity rank)
+    factors: np.ndarray  # (acus, rating rank)
+    affinities: np.ndarray  # (acus, affinity rank)
 
     @classmethod
     def spread(
@@ -85,11 +85,10 @@ class AcuRows:
         def expand(rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
             return device.get(device.put(rows[acus]) @ device.put(vectors[:-1]).T)
 
-        affinities = (
-            np.maximum(expand(self.picks, model.affinity.vectors), 0) / model.affinity.weights[:-1]
-        )
+        affinities = np.maximum(expand(self.affinities, model.affinity.vectors), 0)
+        affinities /= model.affinity.weights[:-1]
         if not (rating := model.rating):
             return None, affinities
         return rating.scale.restore(
-            expand(self.tastes, rating.factors) + rating.means[:-1]
+            expand(self.factors, rating.factors) + rating.means[:-1]
         ), affinities

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 
 from acu_spark.algorithms import sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.device import Device
 
@@ -20,7 +20,7 @@ DAMPINGS = (
 )  # made-up average ratings; the first is the default
 
 
-def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], trial: Trial) -> RatingModel:
+def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], trial: Split) -> RatingModel:
     """One factor of ones makes the taste a user bias, and the noise its damping."""
     ones, users = np.ones((len(item_means[0]), 1), np.float32), sparse.entry_rows(trial.probe)
 
@@ -35,12 +35,12 @@ def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], trial: Tr
     return min(models, key=error)
 
 
-def user_mean(device: Device, scale: Scale, width: int, trial: Trial) -> RatingModel:
+def user_mean(device: Device, scale: Scale, width: int, trial: Split) -> RatingModel:
     return _tuned(device, scale, [np.zeros(width)], trial)
 
 
 def biases(
-    device: Device, scale: Scale, counts: np.ndarray, sums: np.ndarray, trial: Trial
+    device: Device, scale: Scale, counts: np.ndarray, sums: np.ndarray, trial: Split
 ) -> RatingModel:
     excess = (sums - counts * scale.mean) / scale.deviation
     return _tuned(device, scale, [excess / (counts + damping) for damping in DAMPINGS], trial)

@@ -58,7 +58,7 @@ class Population:
 
 
 @dataclass(frozen=True)
-class Beliefs:
+class Posteriors:
     """Gaussian posteriors: means (rows, n) and packed second moments (rows, n (n + 1) / 2)."""
 
     means: Array
@@ -74,12 +74,12 @@ def start_means(taste: np.ndarray, item_means: np.ndarray, counts: np.ndarray) -
     )
 
 
-def start_doubt(rank: int) -> np.ndarray:
+def start_covariance(rank: int) -> np.ndarray:
     """The packed covariance that the first prior adds, so that items can leave their start."""
     return packed.pack(np.diag([0.02, *[START_TASTE**2 / 2 / RANK] * (rank - 1), 0.1]))
 
 
-def temper(device: Device, items: Beliefs, population: Population) -> Beliefs:
+def temper(device: Device, items: Posteriors, population: Population) -> Posteriors:
     """Take the share `thinness` off the items' covariances, in place, before users fold in."""
     share = np.float32(population.thinness)
     for part in sparse.steps(len(items.means), device.cells // 16 // items.moments.shape[1]):
@@ -89,7 +89,7 @@ def temper(device: Device, items: Beliefs, population: Population) -> Beliefs:
     return items
 
 
-def gather(device: Device, ratings: sp.csr_array, others: Beliefs) -> tuple[Array, Array]:
+def gather(device: Device, ratings: sp.csr_array, others: Posteriors) -> tuple[Array, Array]:
     """For each row, the Gram matrix of the other side and its sum weighted by the ratings."""
     return device.product(sparse.pattern(ratings), others.moments), device.product(
         ratings, others.means
@@ -98,7 +98,7 @@ def gather(device: Device, ratings: sp.csr_array, others: Beliefs) -> tuple[Arra
 
 def fold_users(
     device: Device, grams: Array, sums: Array, ratings: sp.csr_array, population: Population
-) -> tuple[Beliefs, np.ndarray]:
+) -> tuple[Posteriors, np.ndarray]:
     """Users' posteriors from what `gather` gave, written over it.
 
     They come back weighted by each user's noise precision, as the items' step needs them: an
@@ -136,11 +136,11 @@ def fold_users(
         grams[part], sums[part] = moments * weight, user * weight
     taught = float((counts * counts / (counts + BIAS_RATINGS)).sum(dtype=np.float64))
     thin = float((counts * rank / (counts + rank)).sum(dtype=np.float64))
-    return Beliefs(sums, grams), np.append(total, [residual, thin, taught, ratings.nnz])
+    return Posteriors(sums, grams), np.append(total, [residual, thin, taught, ratings.nnz])
 
 
 def _item_prior(
-    device: Device, items: Beliefs, features: Array, rated: Array
+    device: Device, items: Posteriors, features: Array, rated: Array
 ) -> tuple[Array, np.ndarray]:
     """Each item's prior mean, a regression on its features, and the covariance around it."""
     known, count = features * rated[:, None], float(rated.sum())
@@ -169,12 +169,12 @@ def _steadied(covariance: np.ndarray, population: Population) -> np.ndarray:
 
 def update_items(
     device: Device,
-    items: Beliefs,
+    items: Posteriors,
     grams: Array,
     sums: Array,
     features: Array,
     population: Population,
-) -> Beliefs:
+) -> Posteriors:
     """A whole natural-gradient step on the items, written over `items`.
 
     `grams` and `sums` are the users' evidence, and are overwritten too. The prior is learnt from
@@ -197,7 +197,7 @@ def update_items(
     return items
 
 
-def doubts(device: Device, items: Beliefs, population: Population) -> np.ndarray:
+def predictive_variances(device: Device, items: Posteriors, population: Population) -> np.ndarray:
     """The variance that each item's uncertain vector adds to a typical user's rating."""
     centre = np.append(population.mean, 1)
     users = np.pad(population.covariance, (0, 1)) + np.outer(centre, centre)

@@ -23,7 +23,7 @@ PART_LENDERS = 8192
 
 
 @dataclass(frozen=True)
-class Lenders:
+class Peers:
     """Some of the users whose picks are lent, and where each stands among the users served."""
 
     picks: sp.csr_array
@@ -48,9 +48,9 @@ class CoreRecommender:
     method: str
     neighbors: int
     counts: np.ndarray  # (items + 1,) each item's degree among all users
-    lenders: Callable[[], Iterable[Lenders]]
+    lenders: Callable[[], Iterable[Peers]]
 
-    def _resources(self, device: Device, part: Lenders, queries: Array, users: slice) -> Array:
+    def _resources(self, device: Device, part: Peers, queries: Array, users: slice) -> Array:
         """The (lenders, users) g_v / k_v."""
         shares = 1 / np.maximum(self.counts, 1)[part.picks.indices]
         shares /= np.repeat(part.degrees, sparse.row_counts(part.picks))
@@ -132,7 +132,7 @@ class CoreRecommender:
         return items, scores, np.count_nonzero(scores > 0, axis=1) == 0
 
 
-def in_parts(picks: sp.csr_array, served: np.ndarray) -> list[Lenders]:
+def in_parts(picks: sp.csr_array, served: np.ndarray) -> list[Peers]:
     """Rows as parts that keep the work arrays bounded."""
     spans = sparse.steps(picks.shape[0], PART_LENDERS)
-    return [Lenders(sparse.pattern(picks[span]), served[span]) for span in spans]
+    return [Peers(sparse.pattern(picks[span]), served[span]) for span in spans]

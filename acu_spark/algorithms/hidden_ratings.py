@@ -93,7 +93,7 @@ def _cosines(ours: Rows, theirs: Rows, lent: Rows, pairs: np.ndarray, out: np.nd
 
 
 @dataclass(frozen=True)
-class Hidden:
+class HiddenRatings:
     """`lent[i, j]` is the similarity of the items i and j, if i is among j's nearest."""
 
     lent: sp.csr_array

@@ -12,20 +12,20 @@ FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Trial:
+class Split:
     """Users' known `history`, and the `probe` ratings that a model must foresee."""
 
     history: sp.csr_array
     probe: sp.csr_array
 
     @classmethod
-    def of(cls, history: sp.csr_array, probe: sp.csr_array) -> "Trial":
+    def of(cls, history: sp.csr_array, probe: sp.csr_array) -> "Split":
         """Keep the users who have both."""
         both = (sparse.row_counts(history) > 0) & (sparse.row_counts(probe) > 0)
         return cls(history[both], probe[both])
 
     @classmethod
-    def split(cls, ratings: sp.csr_array, luck: np.ndarray, folds: int = 1) -> "Trial":
+    def split(cls, ratings: sp.csr_array, luck: np.ndarray, folds: int = 1) -> "Split":
         """Probe a fifth of the ratings, by each one's `luck`. Each fold repeats the users."""
         probes = [(luck * FOLDS).astype(int) == fold for fold in range(folds)]
         return cls.of(

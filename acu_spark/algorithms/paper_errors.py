@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import paper, sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.device import Array, Device
 
 TRAINING_ERROR = 0.2  # where the paper stops fitting
@@ -29,7 +29,7 @@ def fit_users(
 
 
 def item_vectors_error(
-    device: Device, trial: Trial, items: Array, rng: np.random.Generator
+    device: Device, trial: Split, items: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Algorithm 2 from its line 6: the mean absolute error on the probe, and on the history."""
     users, training_error = fit_users(device, trial.history, items, rng)

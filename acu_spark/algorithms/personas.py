@@ -13,7 +13,7 @@ MOOD = 0.35  # deviations by which members rate above or below everyone to be na
 
 
 @dataclass(frozen=True)
-class Everyone:
+class Totals:
     users: int
     counts: np.ndarray  # (items,)
     means: np.ndarray | None  # (items,) mean ratings; None for implicit data
@@ -42,7 +42,7 @@ def _best(scores: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:SHOWN]]
 
 
-def describe(everyone: Everyone, support: np.ndarray, sums: np.ndarray) -> Persona:
+def describe(everyone: Totals, support: np.ndarray, sums: np.ndarray) -> Persona:
     """`support` and `sums` are the count and the sum of the members' ratings of each item.
 
     Expectations allow for how active and how generous the members are, so that neither

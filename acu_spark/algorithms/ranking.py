@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.device import Array, Device, keys
-from acu_spark.device.shelf import Shelf
+from acu_spark.device.panels import Panels
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Catalogue:
 
     items: np.ndarray  # the item at each place
     places: np.ndarray  # the place of each item; the spare one for an item that is not offered
-    shelf: Shelf
+    shelf: Panels
 
     @classmethod
     def of(cls, vectors: np.ndarray, offered: np.ndarray) -> "Catalogue":
@@ -25,7 +25,7 @@ class Catalogue:
         items = np.flatnonzero(offered)[np.argsort(-squares[offered], kind="stable")]
         places = np.full(len(vectors), len(items), np.int32)
         places[items] = np.arange(len(items))
-        return cls(items, places, Shelf.of(vectors[items]))
+        return cls(items, places, Panels.of(vectors[items]))
 
     def only(self, offered: np.ndarray) -> "Catalogue":
         """The same, with every item that is not `offered` kept out of all lists."""

@@ -56,7 +56,7 @@ class RatingModel:
     scale: Scale
     means: np.ndarray  # (items + 1,)
     factors: np.ndarray  # (items + 1, rank)
-    doubts: np.ndarray  # (items + 1,) the variance that comes of having few ratings
+    variances: np.ndarray  # (items + 1,) the variance that comes of having few ratings
     noise: float
 
     @property
@@ -68,7 +68,7 @@ class RatingModel:
 
     def take(self, rows: np.ndarray) -> "RatingModel":
         return replace(
-            self, means=self.means[rows], factors=self.factors[rows], doubts=self.doubts[rows]
+            self, means=self.means[rows], factors=self.factors[rows], variances=self.variances[rows]
         )
 
     def evidence(self, device: Device, histories: sp.csr_array) -> tuple[Array, Array]:
@@ -118,7 +118,7 @@ class RatingModel:
         rated, wanted = self.factors[history.indices], self.factors[items]
         missed = ((residuals - rated @ taste) ** 2).sum() + (rated @ covariance * rated).sum()
         noise = (NOISE_BELIEF * self.noise + missed) / (NOISE_BELIEF + history.nnz)
-        variance = noise + self.doubts[items] + (wanted @ covariance * wanted).sum(axis=1)
+        variance = noise + self.variances[items] + (wanted @ covariance * wanted).sum(axis=1)
         reach = stdtrit(NOISE_BELIEF + history.nnz, (1 + level) / 2) * np.sqrt(variance)
         centre = self.means[items] + wanted @ taste
         return [self.scale.restore(bound) for bound in (centre, centre - reach, centre + reach)]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from acu_spark.algorithms import metrics, sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.ranking import hide
 from acu_spark.algorithms.rating_model import RatingModel
@@ -47,7 +47,7 @@ def ladder(most: int) -> list[int]:
     return [*(count for count in COUNTS if count < most), most]
 
 
-def rating_errors(device: Device, model: RatingModel, trial: Trial, ranks: list[int]) -> Losses:
+def rating_errors(device: Device, model: RatingModel, trial: Split, ranks: list[int]) -> Losses:
     """Each user's summed squared error, for each rank and noise."""
     evidence, users = model.evidence(device, trial.history), sparse.entry_rows(trial.probe)
     errors = {}
@@ -72,7 +72,7 @@ def _surely_best(losses: Losses, plain: Setting) -> Setting:
     return min(within, key=lambda setting: _worst_case(losses[setting], losses[plain]))
 
 
-def list_losses(device: Device, model: Predictor, trial: Trial, ranks: list[int]) -> Losses:
+def list_losses(device: Device, model: Predictor, trial: Split, ranks: list[int]) -> Losses:
     """Minus each user's nDCG, for each rank and penalty. A rank adds to the last one's scores."""
     offered = np.argsort(-model.affinity.counts[:-1], kind="stable")[:POPULAR_ITEMS]
     popular, profiles = model.affinity.take(offered), model.profiles(device, trial.history)
@@ -94,7 +94,7 @@ def list_losses(device: Device, model: Predictor, trial: Trial, ranks: list[int]
     return losses
 
 
-def compare(device: Device, model: Predictor, trial: Trial, counts: list[int]) -> list[Choice]:
+def compare(device: Device, model: Predictor, trial: Split, counts: list[int]) -> list[Choice]:
     """The best that each number of ACUs can do: s rows hold s - 1 rating factors, and s others."""
     rating_ranks = [min(count - 1, model.rating.rank if model.rating else 0) for count in counts]
     affinity_ranks = [min(count, model.affinity.rank) for count in counts]

@@ -117,7 +117,7 @@ def assign(job: Job, everyone: Training, core: Core, model: StoredModel) -> Clus
 def _spread(task: Task, tally: Tally, clusters: Clusters, model: StoredModel, table: str) -> None:
     _, tastes, picks = tally.centroids(task.scratch)
     rows = AcuRows.spread(model.predictor(), tastes, picks, tally.data.users)
-    columns = {"factors": rows.tastes, "affinity": rows.picks, "position": clusters.centres}
+    columns = {"factors": rows.factors, "affinity": rows.affinities, "position": clusters.centres}
     numbers = np.arange(tally.acus, dtype=np.int32)
     files.write_part(
         table,

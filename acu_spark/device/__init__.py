@@ -9,7 +9,7 @@ from acu_spark.device import keys
 from acu_spark.errors import AcuError
 
 if TYPE_CHECKING:
-    from acu_spark.device.shelf import Shelf
+    from acu_spark.device.panels import Panels
     from acu_spark.device.tile import Side
 
 Array = Any  # a NumPy or a CuPy array
@@ -51,7 +51,7 @@ class Device(Protocol):
         return keys.unpack(self.xp.sort(self.top_keys(scores, k), axis=1)[:, ::-1])
 
     def top_products(
-        self, queries: Array, shelf: "Shelf", hidden: sp.csr_array, k: int
+        self, queries: Array, shelf: "Panels", hidden: sp.csr_array, k: int
     ) -> np.ndarray:
         """The (queries, k) unordered keys of each one's best products, outside its `hidden` row.
 

@@ -8,8 +8,8 @@ import scipy.sparse as sp
 from acu_spark.device import Device, cpu_nearest, cpu_products, cpu_top, keys
 from acu_spark.device.cpu_posterior import posteriors
 from acu_spark.device.jit import frozen, frozen_rows
-from acu_spark.device.lanes import LANES, new_panel
-from acu_spark.device.shelf import Shelf
+from acu_spark.device.panels import Panels
+from acu_spark.device.simd import LANES, new_panel
 from acu_spark.device.tile import Side
 
 
@@ -61,7 +61,7 @@ class Cpu(Device):
         return heaps
 
     def top_products(
-        self, queries: np.ndarray, shelf: Shelf, hidden: sp.csr_array, k: int
+        self, queries: np.ndarray, shelf: Panels, hidden: sp.csr_array, k: int
     ) -> np.ndarray:
         heaps = np.full((len(queries), k), keys.NOTHING)
         arrays = shelf.panels.ravel(), shelf.lengths, shelf.closed

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from acu_spark.device.cpu_heaps import select
 from acu_spark.device.jit import Rows, frozen_rows, kernel, leaf
 from acu_spark.device.keys import LOW
-from acu_spark.device.lanes import (
+from acu_spark.device.simd import (
     LANES,
     first_lane,
     load,

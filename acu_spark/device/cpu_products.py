@@ -3,7 +3,7 @@
 import numpy as np
 
 from acu_spark.device.jit import Rows, kernel, leaf
-from acu_spark.device.lanes import LANES, load, multiply_add, splat, store
+from acu_spark.device.simd import LANES, load, multiply_add, splat, store
 
 BAND = 128  # columns: a panel of them stays in the fastest cache
 

@@ -5,7 +5,7 @@ import numpy as np
 from acu_spark.device.cpu_heaps import replace_least
 from acu_spark.device.jit import Rows, kernel, leaf
 from acu_spark.device.keys import LOW
-from acu_spark.device.lanes import LANES, first_lane, load, multiply_add, reaching, splat, store
+from acu_spark.device.simd import LANES, first_lane, load, multiply_add, reaching, splat, store
 
 QUERIES = 64  # that share a panel while it is in cache
 
@@ -44,7 +44,7 @@ def top_products(
     hidden: Rows,
     heaps: np.ndarray,
 ) -> None:
-    """The three middle arrays are those of a `Shelf`, with `panels` flat."""
+    """The three middle arrays are those of a `Panels`, with `panels` flat."""
     (starts, columns, _), rank = hidden, queries.shape[1]
     scores = np.empty(LANES, np.float32)
     for first in range(0, len(queries), QUERIES):

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device import Device, keys
-from acu_spark.device.shelf import Shelf
+from acu_spark.device.panels import Panels
 from acu_spark.device.tile import Side
 
 BYTES_A_CELL = 128  # a score with its keys and sort buffers, and as much again to spare
@@ -117,7 +117,7 @@ class Gpu(Device):
         return best
 
     @_splitting
-    def top_products(self, queries: Any, shelf: Shelf, hidden: sp.csr_array, k: int) -> np.ndarray:
+    def top_products(self, queries: Any, shelf: Panels, hidden: sp.csr_array, k: int) -> np.ndarray:
         vectors = self.put(np.hstack(list(shelf.panels)))
         closed, found = self.put(np.flatnonzero(shelf.closed)), np.empty((len(queries), k), int)
         for part in self._steps(len(queries), len(shelf.closed)):

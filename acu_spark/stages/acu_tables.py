@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from acu_spark.algorithms import personas
-from acu_spark.algorithms.personas import Everyone, Persona
+from acu_spark.algorithms.personas import Persona, Totals
 from acu_spark.stages import catalogue
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.clustering import FEWEST_MEMBERS, Clusters
@@ -100,7 +100,7 @@ def _describe(task: Task, part: int, job: Describing) -> Outcome:
 
     counts, totals = (column[:-1] for column in job.training.item_totals(task.scratch))
     genres, matrix = catalogue.genre_matrix(items["genres"].combine_chunks())
-    everyone = Everyone(
+    everyone = Totals(
         data.users, counts, totals / counts if data.rated else None, job.deviation, matrix
     )
     found = [personas.describe(everyone, *row) for row in zip(support, sums, strict=True)]

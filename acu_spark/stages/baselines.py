@@ -9,7 +9,7 @@ import scipy.sparse as sp
 from acu_spark import ids
 from acu_spark.algorithms import baselines, sparse, tuning
 from acu_spark.algorithms.affinity_model import AffinityModel
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.stages import samples
 from acu_spark.stages.cluster import Cluster, Outcome, Task
@@ -56,7 +56,7 @@ class Contest:
     def totals(self, scratch: Scratch) -> dict[str, np.ndarray]:
         return scratch.total("baselines/totals", len(self.parts))
 
-    def test_trial(self, scratch: Scratch, part: int) -> Trial:
+    def test_trial(self, scratch: Scratch, part: int) -> Split:
         found = scratch.load(f"baselines/{TEST}/{part}")
         return self.holdout.trial(found["rows"], found["hashes"])
 
@@ -82,7 +82,7 @@ def _gather(task: Task, part: int, contest: Contest) -> None:
         )
 
 
-def _fit_sample(task: Task, rows: sp.csr_array, rated: bool, trial: Trial, seed: int) -> Predictor:
+def _fit_sample(task: Task, rows: sp.csr_array, rated: bool, trial: Split, seed: int) -> Predictor:
     """The default solver, tuned in the same way, on a few real users and the items they rated."""
     used, compact = sparse.compact(rows)
     with tempfile.TemporaryDirectory() as folder:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from acu_spark.algorithms import bayes, packed, sparse
-from acu_spark.algorithms.bayes import Beliefs, Population
+from acu_spark.algorithms.bayes import Population, Posteriors
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.training import Training
@@ -36,14 +36,14 @@ class State:
     def means(self, scratch: Scratch, block: int) -> dict[str, np.ndarray]:
         return scratch.load(f"{self.folder}/means/{block}")
 
-    def beliefs(self, task: Task, block: int, some: np.ndarray | slice = slice(None)) -> Beliefs:
+    def beliefs(self, task: Task, block: int, some: np.ndarray | slice = slice(None)) -> Posteriors:
         """A private copy on the device. Before the first round, only the means are stored."""
         found = self.means(task.scratch, block)
         means = task.device.put(found["means"][some].copy())
         if "doubts" not in found:
-            return Beliefs(means, packed.outer(task.device, means))
+            return Posteriors(means, packed.outer(task.device, means))
         moments = task.scratch.load(f"{self.folder}/moments/{block}")["moments"][some]
-        return Beliefs(means, task.device.put(np.require(moments, requirements="W")))
+        return Posteriors(means, task.device.put(np.require(moments, requirements="W")))
 
     def model(self, scratch: Scratch, counts: np.ndarray) -> RatingModel:
         blocks = [self.means(scratch, block) for block in range(len(self.spans))]
@@ -86,7 +86,7 @@ def _fold_users(task: Task, block: int, training: Training, state: State, folder
 def _update_items(task: Task, block: int, training: Training, before: State, after: State) -> None:
     device, items = task.device, before.beliefs(task, block)
     if "doubts" not in before.means(task.scratch, block):
-        items.moments[:] += device.put(bayes.start_doubt(len(before.population.mean)))
+        items.moments[:] += device.put(bayes.start_covariance(len(before.population.mean)))
     grams, sums = device.xp.zeros_like(items.moments), device.xp.zeros_like(items.means)
     for source in range(training.blocks):
         found = task.scratch.load(f"{after.folder}/evidence/{block}/{source}")
@@ -96,7 +96,7 @@ def _update_items(task: Task, block: int, training: Training, before: State, aft
             sums[used] += device.put(found["sums"][part])
     features = device.put(task.scratch.load(f"{training.name}/features", block)["features"])
     items = bayes.update_items(device, items, grams, sums, features, after.population)
-    doubts = bayes.doubts(device, items, after.population)
+    doubts = bayes.predictive_variances(device, items, after.population)
     task.scratch.save(
         f"{after.folder}/means/{block}", {"means": device.get(items.means), "doubts": doubts}
     )

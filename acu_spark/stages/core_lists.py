@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import metrics, sparse
-from acu_spark.algorithms.core_recommenders import CoreRecommender, Lenders, in_parts
+from acu_spark.algorithms.core_recommenders import CoreRecommender, Peers, in_parts
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.evaluation import Trials, add_up, full_lists
 from acu_spark.stages.samples import CORE, RANDOM, orders, stored_ranks
@@ -62,7 +62,7 @@ class CoreRanker:
         saved = [f"lenders/{part}" for part in range(self.parts)]
         served = [ids.positions(task.scratch.load(name)["ids"], users.ids) for name in saved]
 
-        def lenders() -> Iterator[Lenders]:
+        def lenders() -> Iterator[Peers]:
             for name, places in zip(saved, served, strict=True):
                 yield from in_parts(task.scratch.load(name)["rows"], places)
 
@@ -102,7 +102,7 @@ class Curve:
     neighbors: int
 
 
-def _lenders(scratch: Scratch, parts: int, name: str, last: float) -> Iterator[Lenders]:
+def _lenders(scratch: Scratch, parts: int, name: str, last: float) -> Iterator[Peers]:
     for part in range(parts):
         rows = scratch.load(f"curve/rows/{part}")["rows"]
         if name != EVERYONE:

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from acu_spark import ids
 from acu_spark.algorithms import metrics, sparse
-from acu_spark.algorithms.metrics import TOP, Trial
+from acu_spark.algorithms.metrics import TOP, Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device import Device
 from acu_spark.stages.audience import Audience
@@ -18,7 +18,7 @@ from acu_spark.storage.scratch import Scratch
 
 ORDER = ("acu", "core_users", "random_users", "biases", "user_mean", "popularity")
 SCHEMA = pa.schema({"model": pa.string(), "metric": pa.string(), "value": pa.float64()})
-Trials = Callable[[Scratch, int], Trial]
+Trials = Callable[[Scratch, int], Split]
 
 
 def _prepare(task: Task, bucket: int, audience: Audience, holdout: Holdout) -> Outcome:
@@ -29,16 +29,16 @@ def _prepare(task: Task, bucket: int, audience: Audience, holdout: Holdout) -> O
     split = holdout.trial(given.histories[new], ids.hashes(given.ids)[new])
     history, later = own.histories[places[~new]], given.histories[~new]
     learnt, offered = (sparse.entry_rows(rows) * width + rows.indices for rows in (history, later))
-    known = Trial.of(history, sparse.keep_entries(later, ~np.isin(offered, learnt)))
-    trial = Trial(
+    known = Split.of(history, sparse.keep_entries(later, ~np.isin(offered, learnt)))
+    trial = Split(
         sparse.stack([split.history, known.history]), sparse.stack([split.probe, known.probe])
     )
     task.scratch.save(f"trials/{bucket}", vars(trial))
     return {"users": len(trial)}
 
 
-def given_trial(scratch: Scratch, bucket: int) -> Trial:
-    return Trial(**scratch.load(f"trials/{bucket}"))
+def given_trial(scratch: Scratch, bucket: int) -> Split:
+    return Split(**scratch.load(f"trials/{bucket}"))
 
 
 def prepare_given(cluster: Cluster, audience: Audience, holdout: Holdout) -> int:
@@ -53,7 +53,7 @@ def full_lists(lists: np.ndarray, length: int = TOP) -> np.ndarray:
     return np.pad(lists, ((0, 0), (0, length - lists.shape[1])), constant_values=-1)
 
 
-def _sums(device: Device, model: Predictor, trial: Trial, ranks: bool) -> dict[str, list[float]]:
+def _sums(device: Device, model: Predictor, trial: Split, ranks: bool) -> dict[str, list[float]]:
     sums: dict[str, np.ndarray] = {}
     probe = trial.probe
     if model.rating:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.algorithms.hidden_ratings import SPARE, Hidden, best_keys
+from acu_spark.algorithms.hidden_ratings import SPARE, HiddenRatings, best_keys
 from acu_spark.device import keys
 from acu_spark.stages.blocks import Blocks
 from acu_spark.stages.cluster import Cluster, Task
@@ -22,9 +22,9 @@ class FilledRows:
     vectors: Vectors
     items: Neighbors
 
-    def hidden(self, scratch: Scratch) -> Hidden:
+    def hidden(self, scratch: Scratch) -> HiddenRatings:
         lists = [self.items.load(scratch, block) for block in range(len(self.items.matrix))]
-        return Hidden(sp.csr_array(sparse.stack(lists).T))
+        return HiddenRatings(sp.csr_array(sparse.stack(lists).T))
 
     def rows(self, task: Task, matrix: Blocks, block: int) -> sp.csr_array:
         return self.vectors(task, matrix.load(task.scratch, block))

@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
-from acu_spark.algorithms.metrics import FOLDS, Trial
+from acu_spark.algorithms.metrics import FOLDS, Split
 
 ROLES = TEST, VALIDATION, TRAIN = "test", "validation", "train"
 SHARE, MOST_TEST, MOST_VALIDATION = 0.1, 5000, 3000
@@ -38,13 +38,13 @@ class Holdout:
     def having(self, role: str, hashes: np.ndarray) -> np.ndarray:
         return self.roles(hashes) == ROLES.index(role)
 
-    def trial(self, rows: sp.csr_array, hashes: np.ndarray, folds: int = 1) -> Trial:
+    def trial(self, rows: sp.csr_array, hashes: np.ndarray, folds: int = 1) -> Split:
         luck = ids.uniform(np.repeat(hashes, sparse.row_counts(rows)), self.seed, rows.indices)
-        return Trial.split(rows, luck, folds)
+        return Split.split(rows, luck, folds)
 
-    def tuning_trial(self, rows: sp.csr_array, hashes: np.ndarray) -> Trial:
+    def tuning_trial(self, rows: sp.csr_array, hashes: np.ndarray) -> Split:
         """Few validation users are probed several times over, on other ratings each time."""
         trial = self.trial(
             rows, hashes, int(np.clip(MOST_VALIDATION // max(len(hashes), 1), 1, FOLDS))
         )
-        return trial if len(trial) >= FEWEST_TRIALS else Trial(rows[:0], rows[:0])
+        return trial if len(trial) >= FEWEST_TRIALS else Split(rows[:0], rows[:0])

@@ -83,7 +83,7 @@ def _remake(task: Task, _: int, contest: Contest, blocks: RowBlocks) -> None:
     items = np.column_stack([model.rating.means, model.rating.factors])
     within = max(sums["squares"][0] / sums["squares"][1], 1e-12) ** 0.5
     items = (items - counts @ items / counts.sum()) * (model.rating.scale.deviation / within)
-    basis, mix = np.linalg.qr(np.column_stack([np.ones(len(members)), rows.tastes]))
+    basis, mix = np.linalg.qr(np.column_stack([np.ones(len(members)), rows.factors]))
     block = Block(basis.astype(np.float32), (items @ mix.T).astype(np.float32))
     blocks.save(task, 0, paper.orthonormalise(task.device, block.moved(task.device.put))[0])
 

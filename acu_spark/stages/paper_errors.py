@@ -7,7 +7,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from acu_spark.algorithms import paper, paper_errors, sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.paper import Block
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.evaluation import Trials
@@ -45,7 +45,7 @@ def _gather(task: Task, _: int, trials: Trials, blocks: int, seed: int, known: b
         return {"runs": 0, "zero": [0.0, 0.0]}
     width, runs = both.shape[1] // 2, max(round(both.shape[0] / RUN_USERS), 1)
     parts = [both[run::runs] for run in range(runs)]
-    tests = [Trial(rows[:, :width], rows[:, width:]) for rows in parts]
+    tests = [Split(rows[:, :width], rows[:, width:]) for rows in parts]
     task.scratch.save("paper-tests/runs", *map(vars, tests))
     places = np.arange(2 * width) % width
     whole = both[:, width:] if known else sparse.move_columns(both, places, width)
@@ -83,7 +83,7 @@ def _sparse_means(scratch: Scratch, blocks: RowBlocks) -> float:
 def _run(task: Task, number: int, blocks: RowBlocks, kept: list[list[int]], seed: int) -> Outcome:
     """`kept` says how many vectors each block gives, for each count of vectors."""
     run, choice = divmod(number, len(kept))
-    trial = Trial(**task.scratch.load("paper-tests/runs", run))
+    trial = Split(**task.scratch.load("paper-tests/runs", run))
     used, both = sparse.compact(sparse.stack([trial.history, trial.probe]))
     pooled = np.hstack(
         [
@@ -93,7 +93,7 @@ def _run(task: Task, number: int, blocks: RowBlocks, kept: list[list[int]], seed
     )
     errors = paper_errors.item_vectors_error(
         task.device,
-        Trial(both[: len(trial)], both[len(trial) :]),
+        Split(both[: len(trial)], both[len(trial) :]),
         task.device.put(pooled),
         np.random.default_rng([seed, run]),
     )

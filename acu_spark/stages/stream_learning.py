@@ -23,7 +23,7 @@ from acu_spark.algorithms.online.learner import (
     with_items,
 )
 from acu_spark.algorithms.online.log import Log, make_log
-from acu_spark.algorithms.online.prequential import Verdicts
+from acu_spark.algorithms.online.prequential import Outcomes
 from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.stages.cluster import Outcome, Task
 from acu_spark.stages.learners import ITEM_SALT, USER_SALT, seeds
@@ -115,14 +115,14 @@ def _histories(log: Log, users: pa.Array, vectors: np.ndarray) -> Users:
     return Users(users, rows, sparse.refill(rows, log.times[events]), vectors)
 
 
-def _score(learner: Learner, state: State, log: Log, first: int) -> Verdicts:
+def _score(learner: Learner, state: State, log: Log, first: int) -> Outcomes:
     scores, events = Scores.blank(log.size), np.arange(first, log.size)
     if not learner.rates:
         events = prequential.rankable(log, first)
         events = events[:: -(-len(events) // RANKED_EVENTS) or 1]
         scores.ranks[events] = WANTED
     prequential.judge(learner, state, log, first, log.size, scores)
-    return Verdicts(
+    return Outcomes(
         events, scores.predictions[events], None if learner.rates else scores.ranks[events]
     )
 

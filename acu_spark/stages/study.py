@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from acu_spark.algorithms import sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.stages import samples
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.core import Core
@@ -24,7 +24,7 @@ class Study:
     visible: Dataset
     users: int  # who train
 
-    def trial(self, scratch: Scratch, block: int) -> Trial:
+    def trial(self, scratch: Scratch, block: int) -> Split:
         data, holdout = self.training.data, self.training.holdout
         hashes = data.hashes(scratch, block)
         tested = holdout.having(TEST, hashes)

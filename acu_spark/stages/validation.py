@@ -5,7 +5,7 @@ from dataclasses import asdict
 import numpy as np
 
 from acu_spark.algorithms import sparse, tuning
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.tuning import Choice
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.stages.fit import Fit
@@ -14,7 +14,7 @@ from acu_spark.stages.training import Training
 from acu_spark.storage.scratch import Scratch
 
 
-def gathered_trial(scratch: Scratch, folder: str, blocks: int, holdout: Holdout) -> Trial:
+def gathered_trial(scratch: Scratch, folder: str, blocks: int, holdout: Holdout) -> Split:
     """The trial of the validation users whose `rows` and `hashes` are in `folder`."""
     found = [scratch.load(f"{folder}/{block}") for block in range(blocks)]
     rows = sparse.stack([one["rows"] for one in found])

@@ -40,12 +40,12 @@ def write_predictor(table: str, model: Predictor, item_ids: pa.Array) -> dict[st
     if rating:
         columns |= {
             "mean": rating.means[:-1],
-            "doubt": rating.doubts[:-1],
+            "doubt": rating.variances[:-1],
             "factors": to_lists(rating.factors[:-1]),
         }
         unknown = {
             "mean": rating.means[-1],
-            "doubt": rating.doubts[-1],
+            "doubt": rating.variances[-1],
             "factors": rating.factors[-1],
         }
         constants |= {
@@ -171,5 +171,5 @@ class StoredModel:
 def recalling(model: Predictor, users: Users) -> Predictor:
     """The predictor for just these users, with what a stream remembers of them."""
     if isinstance(model, Served) and users.times is not None and users.vectors is not None:
-        return model.recalling(users.times.data, users.vectors)
+        return model.with_state(users.times.data, users.vectors)
     return model

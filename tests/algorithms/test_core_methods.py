@@ -6,14 +6,14 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import core_recommenders, hidden_ratings, informative
 from acu_spark.algorithms.core_recommenders import CoreRecommender, in_parts
-from acu_spark.algorithms.hidden_ratings import Hidden
+from acu_spark.algorithms.hidden_ratings import HiddenRatings
 from acu_spark.device import keys
 from tests.support import brute_neighbors, random_matrix
 
 
 def test_a_hidden_rating_is_a_weighted_mean_and_a_real_one_stays():
     lent = sp.csr_array(np.array([[0, 0.9, 0.5, 0], [0.9, 0, 0.25, 0], [0, 0, 0, 1], [0, 0, 0, 0]]))
-    filled = Hidden(lent).expand(sp.csr_array(np.array([[5.0, 2, 0, 0], [0, 0, 0, 3]])))
+    filled = HiddenRatings(lent).expand(sp.csr_array(np.array([[5.0, 2, 0, 0], [0, 0, 0, 3]])))
     expected = [np.array([5, 2, 4, 0]) / 45**0.5, [0, 0, 0, 1]]
     np.testing.assert_allclose(filled.toarray(), expected, rtol=1e-6)
 
@@ -26,7 +26,7 @@ def test_slices_of_filled_rows_give_the_exact_neighbours(device, monkeypatch, de
     monkeypatch.setattr(hidden_ratings, "SPARSE_ENTRIES", 200)
     rng = np.random.default_rng(0)
     rows = random_matrix(rng, 60, 40, 0.15, (-1.3, 0.7, 2.1, 3.4))
-    hidden = Hidden(random_matrix(rng, 40, 40, 0.08, (0.2, 0.5, 0.9)))
+    hidden = HiddenRatings(random_matrix(rng, 40, 40, 0.08, (0.2, 0.5, 0.9)))
     filled = hidden.expand(rows)
     sides = [rows[:split], rows[split:]] if split else [rows]
     found = np.vstack(hidden.nearest(device, sides, [0, split or 0], 5))

@@ -85,7 +85,7 @@ def test_users_posteriors_match_a_loop(device, monkeypatch):
     )
     moments = np.array([packed.pack(np.outer(one, one) + 0.1 * np.eye(4)) for one in means])
     people = bayes.Population(np.array([0.2, 0, -0.1]), np.diag([1.0, 2, 0.5]), 0.7, 0, 1)
-    evidence = bayes.gather(device, rows, bayes.Beliefs(device.put(means), device.put(moments)))
+    evidence = bayes.gather(device, rows, bayes.Posteriors(device.put(means), device.put(moments)))
     users, _ = bayes.fold_users(device, *evidence, rows, people)
     for user, found in enumerate(device.get(users.means)):
         precision = np.linalg.inv(people.covariance)
@@ -107,7 +107,7 @@ def test_spread_rows_have_the_models_mean_and_covariance(device, predictor):
         ratings.mean(axis=0), 3 + 1.2 * predictor.rating.means[:-1], atol=1e-5
     )
     np.testing.assert_allclose(np.cov(ratings.T, bias=True), factors @ factors.T, atol=1e-5)
-    assert np.corrcoef(rows.tastes.ravel(), centroids.ravel())[0, 1] > 0.8
+    assert np.corrcoef(rows.factors.ravel(), centroids.ravel())[0, 1] > 0.8
     assert affinities.min() >= 0
     assert affinities.sum(axis=1).mean() == pytest.approx(
         predictor.affinity.counts.sum() / 100, rel=0.1

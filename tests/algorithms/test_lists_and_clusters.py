@@ -42,7 +42,7 @@ def test_list_quality_of_a_worked_example():
 def test_a_trial_never_probes_its_own_history(seed):
     rng = np.random.default_rng(seed)
     rows = random_matrix(rng, 12, 20, 0.5, (0, 1))
-    trial = metrics.Trial.split(rows, rng.random(rows.nnz), folds=3)
+    trial = metrics.Split.split(rows, rng.random(rows.nnz), folds=3)
     assert len(trial)
     assert not (sparse.pattern(trial.history) * sparse.pattern(trial.probe)).nnz
 
@@ -76,7 +76,7 @@ def test_a_persona_skips_blockbusters_and_rarities():
     # A blockbuster, a cult film that the members love, one that they hate, and one two of them saw.
     counts, support = np.array([900, 30, 200, 2]), np.array([18, 15, 9, 2])
     genres = sp.csr_array(np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]))
-    everyone = personas.Everyone(1000, counts, np.array([4.2, 3.5, 3.5, 3.0]), 1.0, genres)
+    everyone = personas.Totals(1000, counts, np.array([4.2, 3.5, 3.5, 3.0]), 1.0, genres)
     found = personas.describe(everyone, support, support * np.array([4.2, 4.8, 1.5, 5]))
     assert (found.liked.tolist(), found.disliked.tolist()) == ([1], [2])
     assert personas.label(found, 1.0, ["Drama", "Horror"], ["Cult"]) == "Horror: Cult"

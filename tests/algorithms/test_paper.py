@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from acu_spark.algorithms import paper, paper_errors, sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.paper import Rates
 from acu_spark.errors import AcuError
 from tests.support import random_matrix
@@ -128,7 +128,7 @@ def test_the_default_beta_is_one_over_the_greatest_curvature(device):
 @pytest.mark.parametrize("rank", [2, 12])
 def test_algorithm_2(device, rank):
     rows = z_rows(8, 12)
-    trial = Trial.split(rows, np.random.default_rng(9).random(rows.nnz))
+    trial = Split.split(rows, np.random.default_rng(9).random(rows.nnz))
     items = loop_svd(z_rows(10, 14).toarray(), rank)[1].astype(np.float32)
     beta, seen = paper.safe_beta(device, trial.history, device.put(items)), []
     users = np.random.default_rng(11).standard_normal((len(trial), rank), np.float32)

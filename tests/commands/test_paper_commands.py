@@ -7,7 +7,7 @@ import scipy.sparse as sp
 
 import acu_spark
 from acu_spark.algorithms import paper, paper_errors, sparse
-from acu_spark.algorithms.metrics import Trial
+from acu_spark.algorithms.metrics import Split
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
 from acu_spark.stages.blocks import Blocks
@@ -122,8 +122,8 @@ def test_errors_over_blocks_are_those_of_the_pooled_matrix(tmp_path):
     blocks = RowBlocks("rows", Blocks.save(cluster.scratch, "rows", parts).sizes)
     users = random_matrix(rng, 30, 20, 0.8)
     luck = rng.random(users.nnz)
-    trial, scores = Trial.split(users, luck), Trial.split(paper.z_scores(users), luck)
-    halves = [Trial(trial.history[span], trial.probe[span]) for span in (slice(11), slice(11, 99))]
+    trial, scores = Split.split(users, luck), Split.split(paper.z_scores(users), luck)
+    halves = [Split(trial.history[span], trial.probe[span]) for span in (slice(11), slice(11, 99))]
     examiner = Examiner.gather(cluster, lambda _, block: halves[block], 2, [5], 3)
     vectors, means = examiner.measure(cluster, "some", blocks)
 
@@ -136,7 +136,7 @@ def test_errors_over_blocks_are_those_of_the_pooled_matrix(tmp_path):
     order = np.random.default_rng(3).permutation(len(scores))
     expected = paper_errors.item_vectors_error(
         device,
-        Trial(scores.history[order], scores.probe[order]),
+        Split(scores.history[order], scores.probe[order]),
         pooled,
         np.random.default_rng([3, 0]),
     )

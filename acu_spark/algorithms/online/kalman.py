@@ -17,7 +17,7 @@ from acu_spark.algorithms.online.log import NEVER, Log, normals, past
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.rating_model import RatingModel
 from acu_spark.device.jit import kernel
-from acu_spark.device.lanes import LANES, load, multiply_add, splat, store
+from acu_spark.device.simd import LANES, load, multiply_add, splat, store
 
 WIDTH = LANES // 2  # so that one vector register holds two rows of a covariance
 LAST, CELLS = WIDTH - 1, WIDTH * WIDTH  # the last coordinate is a user's mood and an item's mean

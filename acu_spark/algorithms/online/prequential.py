@@ -15,7 +15,7 @@ LAPS = 100  # stretches of the stream that are timed
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Outcomes:
     """What a learner said of the events that it was scored on."""
 
     events: np.ndarray  # their places in the log
@@ -32,7 +32,7 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Replayed:
-    verdicts: Verdicts
+    verdicts: Outcomes
     batch_seconds: float  # of training on the warm-up
     laps: np.ndarray  # (laps + 1,) the events at which timed stretches begin and end
     lap_seconds: np.ndarray  # (laps,) of learning, without ranking
@@ -120,7 +120,7 @@ def replay(learner: Learner, log: Log, warm_up: int, seed: int = 0) -> Replayed:
         scores.ranks[events] = WANTED
         _stream(learner, log, laps, seed, scores)
         ranks = scores.ranks[events]
-    return Replayed(Verdicts(events, scores.predictions[events], ranks), timed[0], laps, timed[1])
+    return Replayed(Outcomes(events, scores.predictions[events], ranks), timed[0], laps, timed[1])
 
 
 def _compile(learner: Learner, log: Log, seed: int) -> None:

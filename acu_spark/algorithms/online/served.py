@@ -32,7 +32,7 @@ class Served(Predictor):
     def popularity(self) -> np.ndarray:
         return (self.counts / max(self.counts.max(), 1)).astype(np.float32)
 
-    def recalling(self, times: np.ndarray, vectors: np.ndarray) -> "Served":
+    def with_state(self, times: np.ndarray, vectors: np.ndarray) -> "Served":
         return replace(self, times=times, vectors=vectors if vectors.size else None)
 
 

@@ -8,7 +8,7 @@ WIDTH = 64  # vectors in a panel
 
 
 @dataclass(frozen=True)
-class Shelf:
+class Panels:
     """Vectors in order of falling length, with at least one spare place after them.
 
     A product is at most that of the two lengths, so a search can stop at the first vector that is
@@ -20,7 +20,7 @@ class Shelf:
     closed: np.ndarray  # (panels x WIDTH,) the places that no list takes
 
     @classmethod
-    def of(cls, vectors: np.ndarray) -> "Shelf":
+    def of(cls, vectors: np.ndarray) -> "Panels":
         (count, rank), panels = vectors.shape, len(vectors) // WIDTH + 1
         padded = np.zeros((panels * WIDTH, rank), np.float32)
         padded[:count] = vectors
