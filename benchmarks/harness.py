@@ -18,9 +18,10 @@ from threadpoolctl import threadpool_limits
 
 from acu_spark import synthetic
 from acu_spark.device.memory import keep_freed_memory
+from acu_spark.ingest.source import Source
 from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
 from acu_spark.stages.dataset import Dataset, pack
-from acu_spark.stages.snapshot import Source, take_snapshot
+from acu_spark.stages.snapshot import take_snapshot
 from acu_spark.storage.scratch import Scratch
 
 ROOT = Path(__file__).parents[1]

@@ -25,12 +25,12 @@ from acu_spark import synthetic
 from acu_spark.algorithms.online import prequential
 from acu_spark.commands import update
 from acu_spark.commands.job import Job
+from acu_spark.ingest.reader import SparkInputs
+from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
 from acu_spark.spark import update as streaming
-from acu_spark.spark.reader import SparkInputs
 from acu_spark.spark.session import spark_session
 from acu_spark.stages.learners import in_time_order, learner
-from acu_spark.stages.snapshot import Source
 from acu_spark.stages.stream_events import Rules, Sifted, sift
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel

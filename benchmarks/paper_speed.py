@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 
+from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
 from acu_spark.spark.cluster import SparkCluster
 from acu_spark.spark.session import spark_session
@@ -15,7 +16,7 @@ from acu_spark.stages.core import Core
 from acu_spark.stages.dataset import Dataset, pack
 from acu_spark.stages.holdout import Holdout
 from acu_spark.stages.scores import elect, row_scores
-from acu_spark.stages.snapshot import Source, take_snapshot
+from acu_spark.stages.snapshot import take_snapshot
 from acu_spark.stages.training import Training
 from acu_spark.storage.scratch import Scratch
 from benchmarks.harness import generated

@@ -7,9 +7,9 @@ import scipy.sparse as sp
 
 from acu_spark import synthetic
 from acu_spark.commands import execute
-from acu_spark.inputs.items import tidy
+from acu_spark.ingest.items import tidy
+from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
-from acu_spark.stages.snapshot import Source
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
 

@@ -14,11 +14,12 @@ import pyarrow as pa
 
 from acu_spark import __version__
 from acu_spark.commands.history import check_size
+from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
 from acu_spark.stages.cluster import Cluster
 from acu_spark.stages.dataset import Dataset, pack
 from acu_spark.stages.journal import Journal
-from acu_spark.stages.snapshot import Snapshot, Source, take_snapshot
+from acu_spark.stages.snapshot import Snapshot, take_snapshot
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, Run
 from acu_spark.storage.scratch import Scratch, to_bytes

@@ -8,7 +8,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 
 from acu_spark.errors import AcuError
-from acu_spark.spark.reader import quoted, spark_path
+from acu_spark.spark.names import quoted, spark_path
 from acu_spark.spark.session import reason
 from acu_spark.storage.runs import Manifest
 from acu_spark.tables import comments

@@ -7,7 +7,7 @@ from typing import Any
 
 from acu_spark.commands import Finished, execute
 from acu_spark.errors import AcuError
-from acu_spark.inputs.locate import Located, locate, named_in
+from acu_spark.ingest.locate import Located, locate, named_in
 from acu_spark.settings import OPTIONS, Settings, flag
 from acu_spark.settings.commands import REQUIRED, WRITE
 from acu_spark.storage import files
@@ -56,9 +56,9 @@ def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> 
 
 def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
     """`sources` come from `check_paths`."""
+    from acu_spark.ingest.reader import SparkInputs
     from acu_spark.spark import catalog
     from acu_spark.spark.cluster import SparkCluster
-    from acu_spark.spark.reader import SparkInputs
 
     if command == "update":
         return import_module("acu_spark.spark.update").run(spark, settings, sources)

@@ -17,7 +17,6 @@ from acu_spark.spark import local
 READING = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "131072",
     "spark.sql.legacy.javaCharsets": "true",
-    "spark.sql.legacy.parquet.nanosAsLong": "true",
 }
 
 

@@ -13,11 +13,12 @@ from acu_spark.commands import Finished, update
 from acu_spark.commands.job import Job
 from acu_spark.commands.update.arrivals import read_files
 from acu_spark.errors import AcuError
-from acu_spark.inputs.locate import Located
+from acu_spark.ingest.locate import Located
+from acu_spark.ingest.reader import SparkInputs
+from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
 from acu_spark.spark.cluster import SparkCluster
-from acu_spark.spark.reader import SparkInputs, spark_path
-from acu_spark.stages.snapshot import Source
+from acu_spark.spark.names import spark_path
 from acu_spark.stages.stream_events import Rules, Sifted, sift
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel

@@ -1,11 +1,10 @@
 """What a stage needs of whatever runs its tasks."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import Any, Protocol, runtime_checkable
+from typing import Any
 
-import pyarrow as pa
 from threadpoolctl import ThreadpoolController
 
 from acu_spark.device import Device, pick_device
@@ -33,21 +32,6 @@ class Task:
         """The step's outcome, with the device that it used, if it used one."""
         outcome = step(self, *args) or {}
         return {**outcome, "device": self.device.name if "device" in vars(self) else None}
-
-
-@runtime_checkable
-class Pieces(Protocol):
-    """A table that tasks read for themselves."""
-
-    def __len__(self) -> int: ...
-
-    def batches(self, piece: int) -> Iterator[pa.RecordBatch]: ...
-
-
-def _scan_piece(
-    task: Task, piece: int, step: Step, source: Pieces, args: Iterable[Any]
-) -> Outcome | None:
-    return step(task, source.batches(piece), *args)
 
 
 _thread_pools = cache(ThreadpoolController)
@@ -99,9 +83,7 @@ class Cluster:
             return self._recorded(lambda: [Task(self.scratch).run(step, *args)])[0]
 
     def scan(self, step: Step, source: Any, *args: Any) -> list[Outcome]:
-        """Run `step(task, batches, *args)` over each partition of a table, or each of `Pieces`."""
-        if isinstance(source, Pieces):
-            return self.map(_scan_piece, len(source), step, source, args)
+        """Run `step(task, batches, *args)` over each partition of a table."""
         return self._recorded(lambda: self._scan(step, source, args))
 
     def _scan(self, step: Step, source: Any, args: Iterable[Any]) -> list[Outcome]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from acu_spark import ids
 from acu_spark.errors import AcuError
+from acu_spark.ingest.source import Source
 from acu_spark.rows import ITEM, RATING, TIME, USER, check
 from acu_spark.stages.cluster import Cluster, Outcome, Task
 from acu_spark.storage import files
@@ -18,16 +19,6 @@ from acu_spark.storage.scratch import Scratch
 
 CHUNK_ROWS = 2_000_000
 EXAMPLES = 3
-
-
-@dataclass(frozen=True)
-class Source:
-    """A table whose columns have the names in `acu_spark.rows`."""
-
-    table: Any  # a DataFrame, or an Arrow table for a plain `Cluster`
-    label: str = "the input"  # how messages name it
-    text: bool = False  # whether ids that all print as integers become integers
-    notes: tuple[str, ...] = ()  # what the reader assumed
 
 
 @dataclass(frozen=True)

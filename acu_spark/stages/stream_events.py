@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 
 from acu_spark import ids
 from acu_spark.algorithms.rating_model import Scale
+from acu_spark.ingest.source import Source
 from acu_spark.rows import ITEM, RATING, TIME, USER, check
 from acu_spark.stages.cluster import Cluster, Outcome, Task
-from acu_spark.stages.snapshot import Source, chunks_of
+from acu_spark.stages.snapshot import chunks_of
 from acu_spark.storage import files, keyed
 from acu_spark.storage.keyed import KEY
 

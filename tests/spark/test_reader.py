@@ -5,13 +5,15 @@ import json
 from datetime import UTC, datetime
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from acu_spark.errors import AcuError
-from acu_spark.inputs.locate import locate
+from acu_spark.ingest.locate import locate
+from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
 from acu_spark.spark.cluster import SparkCluster
-from acu_spark.spark.reader import SparkInputs
 from acu_spark.stages.snapshot import take_snapshot
 from acu_spark.storage.scratch import Scratch
 
@@ -121,6 +123,36 @@ def test_parquet_tables_and_filters(read, spark, tmp_path):
         == read(saved(tmp_path, "a.csv", CLEAN), where="rating > 0")
         == ROWS[::2]
     )
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_parquet_types_that_spark_lacks(read, tmp_path, zone):
+    users, items, ratings, times = zip(*ROWS, strict=True)
+    table = pa.table(
+        {
+            "user": pa.array(users, pa.uint32()),
+            "item": pa.array(map(str, items)).dictionary_encode(),
+            "rating": ratings,
+            "timestamp": pa.array([time * 10**9 for time in times], pa.timestamp("ns", zone)),
+            "unused": pa.array([1, 2, 3], pa.time64("ns")),
+        }
+    )
+    pq.write_table(table, tmp_path / "a.parquet")
+    pq.write_table(table, tmp_path / "b.parquet", use_deprecated_int96_timestamps=True)
+    expected = [(user, str(item), *rest) for user, item, *rest in ROWS]
+    assert read(tmp_path / "a.parquet", where="year(timestamp) = 2017") == expected
+    assert read(tmp_path / "b.parquet") == expected
+
+
+def test_parquet_files_keep_their_own_schemas(read, tmp_path):
+    frame = pd.DataFrame(ROWS, columns=["user", "item", "rating", "timestamp"])
+    (folder := tmp_path / "in").mkdir()
+    frame.astype({"user": "int32", "rating": "float32"}).to_parquet(folder / "b.parquet")
+    frame[frame.columns[::-1]].to_parquet(folder / "c.parquet")
+    assert read(folder) == sorted(ROWS * 2)
+    frame.drop(columns="rating").to_parquet(folder / "a.parquet")
+    with pytest.raises(AcuError, match=r"same columns: .*a.parquet has .*c.parquet has .*rating"):
+        read(folder)
 
 
 def test_ids_stay_as_written(read, tmp_path):

@@ -6,12 +6,13 @@ import pytest
 
 from acu_spark.algorithms import sparse
 from acu_spark.device import pick_device
+from acu_spark.ingest.source import Source
 from acu_spark.stages import training
 from acu_spark.stages.cluster import Cluster
 from acu_spark.stages.dataset import pack
 from acu_spark.stages.fit import fit
 from acu_spark.stages.holdout import TEST, Holdout
-from acu_spark.stages.snapshot import Source, take_snapshot
+from acu_spark.stages.snapshot import take_snapshot
 from acu_spark.storage.scratch import Scratch
 
 HOLDOUT = Holdout(0, test=0.25)

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from acu_spark.commands.job import Job
 from acu_spark.errors import AcuError
-from acu_spark.inputs.locate import Located, format_of
-from acu_spark.stages.snapshot import Source
+from acu_spark.ingest.locate import Located, format_of
+from acu_spark.ingest.source import Source
 from acu_spark.stages.stream_events import Rules, Sifted, refused, set_aside, sift
 from acu_spark.storage import files
 

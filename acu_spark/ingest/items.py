@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acu_spark.errors import AcuError
-from acu_spark.inputs import columns, text
-from acu_spark.inputs.columns import GENRES, TITLE
+from acu_spark.ingest import columns, text
+from acu_spark.ingest.columns import GENRES, TITLE
 from acu_spark.rows import ITEM
 
 

@@ -1,7 +1,6 @@
 """Read the inputs that options name with Spark's readers."""
 
 import operator
-import re
 from collections import defaultdict
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,14 +14,13 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from acu_spark.errors import AcuError
-from acu_spark.inputs import columns, items, text
-from acu_spark.inputs.locate import Located
-from acu_spark.inputs.parquet import parquet_pieces
+from acu_spark.ingest import columns, footers, items, text
+from acu_spark.ingest.locate import Located
+from acu_spark.ingest.source import Source
 from acu_spark.rows import ITEM, RATING, SURPLUS, TIME, USER
 from acu_spark.settings import Settings, flag
+from acu_spark.spark.names import spark_path
 from acu_spark.spark.session import reason
-from acu_spark.stages.snapshot import Source
-from acu_spark.storage import files
 
 JAVA_CHARSETS = {
     "utf-8-sig": "utf-8",
@@ -30,22 +28,6 @@ JAVA_CHARSETS = {
     "utf-16-be": "utf-16be",
     "iso8859-1": "iso-8859-1",
 }
-
-
-def spark_path(path: str) -> str:
-    """A path that Spark neither takes for a glob nor resolves against HDFS."""
-    literal = re.sub(r"[\\{}\[\]*?]", r"\\\g<0>", path)
-    if path.startswith("/dbfs/"):
-        return "dbfs:" + literal.removeprefix("/dbfs")
-    return (
-        f"file://{literal}"
-        if files.is_local(path) and not path.startswith("/Volumes/")
-        else literal
-    )
-
-
-def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
 
 
 def _numbered(frame: DataFrame) -> DataFrame:
@@ -59,6 +41,23 @@ def _simple(column: Column, kind: T.DataType, role: str) -> Column:
     if role == RATING and isinstance(kind, T.BooleanType):
         return column.cast("int")
     return column if timely or isinstance(kind, T.NumericType) else column.cast("string")
+
+
+def _described(frame: DataFrame) -> str:
+    return ", ".join(
+        f"{field.name} as "
+        + ("numbers" if isinstance(field.dataType, T.NumericType) else field.dataType.typeName())
+        for field in frame.schema
+    )
+
+
+def _union(frames: Mapping[str, DataFrame]) -> DataFrame:
+    """Files may differ in the width of their numbers, but must fill the same roles."""
+    labels = {_described(frame): label for label, frame in frames.items()}
+    if len(labels) > 1:
+        found = "; ".join(f"{label} has {described}" for described, label in labels.items())
+        raise AcuError(f"The files do not all have the same columns: {found}.")
+    return reduce(lambda one, other: one.union(other), frames.values())
 
 
 def _text_schema(layout: text.Layout) -> T.StructType:
@@ -86,20 +85,31 @@ class SparkInputs:
         source = self.sources[name]
         return source.name if isinstance(source, Located) else f"the {name} DataFrame"
 
-    def _typed(self, name: str) -> DataFrame:
-        source, reader = self.sources[name], self.spark.read
+    def _typed(self, name: str) -> dict[str, DataFrame]:
+        """A frame for each schema that the input has, by how messages name it."""
+        source = self.sources[name]
         if not isinstance(source, Located):
-            return source
-        paths = [spark_path(path) for path in source.paths]
+            return {self._label(name): source}
+        reader = self.spark.read
+        if source.paths and source.paths[0].startswith(f"{source.name}/"):
+            reader = reader.option("basePath", spark_path(source.name))
         try:
             if source.format == "table":
-                frame = reader.table(source.name)
+                frames = {source.name: reader.table(source.name)}
             elif source.format == "delta":
-                frame = reader.format("delta").load(spark_path(source.name))
+                frames = {source.name: reader.format("delta").load(spark_path(source.name))}
+            elif source.format == "json":
+                frames = {source.name: reader.json([spark_path(path) for path in source.paths])}
             else:
-                base = {"basePath": spark_path(source.name)} if files.is_folder(source.name) else {}
-                frame = reader.options(**base).format(source.format).load(paths)
-            frame.schema  # noqa: B018  Spark Connect resolves nothing until it is asked.
+                alike = footers.by_schema(source.paths)
+                frames = {
+                    paths[0] if len(alike) > 1 else source.name: footers.read(reader, schema, paths)
+                    for schema, paths in alike.items()
+                }
+            for frame in frames.values():
+                frame.schema  # noqa: B018  Spark Connect resolves nothing until it is asked.
+        except (AcuError, OSError):
+            raise
         except Exception as error:
             what = {
                 "table": "is no file, and Spark cannot read it as a table",
@@ -109,7 +119,7 @@ class SparkInputs:
                 f"{flag(name)} {source.name} {what.get(source.format, 'cannot be read')}: "
                 f"{reason(error)}"
             ) from None
-        return frame
+        return frames
 
     def _filtered(self, frame: DataFrame, name: str) -> DataFrame:
         if name != "ratings" or not self.settings.where:
@@ -121,13 +131,11 @@ class SparkInputs:
             raise AcuError(f"--where cannot be applied: {reason(error)}") from None
         return frame
 
-    def standard(self, frame: DataFrame, name: str, feedback: str) -> DataFrame:
+    def _standard(self, frame: DataFrame, name: str, feedback: str, label: str) -> DataFrame:
         """A typed table's rows that pass --where, under the names in `acu_spark.rows`."""
         kinds = [field.dataType for field in frame.schema]
         numeric = [at for at, kind in enumerate(kinds) if isinstance(kind, T.NumericType)]
-        places = columns.rating_columns(
-            frame.columns, numeric, self.chosen, feedback, self._label(name)
-        )
+        places = columns.rating_columns(frame.columns, numeric, self.chosen, feedback, label)
         numbered = _numbered(self._filtered(frame, name))
         return numbered.select(
             *(_simple(F.col(f"c{at}"), kinds[at], role).alias(role) for role, at in places.items())
@@ -212,20 +220,11 @@ class SparkInputs:
         source = self.sources[name]
         if isinstance(source, Located) and source.format == "text":
             return self._text(source, name, feedback)
-        if isinstance(source, Located) and self._is_plain_parquet(source, name):
-            return Source(
-                parquet_pieces(source.paths, self.chosen, feedback, source.name), source.name
-            )
-        return Source(self.standard(self._typed(name), name, feedback), self._label(name))
-
-    def _is_plain_parquet(self, source: Located, name: str) -> bool:
-        """Folder names that hold columns, and --where, need Spark's own reader."""
-        partitioned = any("=" in path.removeprefix(source.name) for path in source.paths)
-        return (
-            source.format == "parquet"
-            and not partitioned
-            and not (name == "ratings" and self.settings.where)
-        )
+        frames = {
+            label: self._standard(frame, name, feedback, label)
+            for label, frame in self._typed(name).items()
+        }
+        return Source(_union(frames), self._label(name))
 
     def links(self, name: str) -> Source:
         inputs = SparkInputs(self.spark, self.settings, self.sources)
@@ -243,9 +242,13 @@ class SparkInputs:
             return items.tidy(
                 items.read_text(source.paths, self.settings.encoding, self.chosen, label), label
             )
-        frame = self._typed(name)
-        places = columns.item_columns(frame.columns, self.chosen, label)
-        rows = _numbered(frame).select(*(f"c{at}" for at in places.values())).collect()
-        return items.tidy(
-            pa.table({role: [row[at] for row in rows] for at, role in enumerate(places)}), label
-        )
+        tables = []
+        for part, frame in self._typed(name).items():
+            places = columns.item_columns(frame.columns, self.chosen, part)
+            rows = _numbered(frame).select(*(f"c{at}" for at in places.values())).collect()
+            if rows:
+                found = {role: [row[at] for row in rows] for at, role in enumerate(places)}
+                tables.append(items.tidy(pa.table(found), part))
+        if not tables:
+            raise AcuError(f"There are no rows in {label}.")
+        return pa.concat_tables(tables)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from acu_spark.errors import AcuError
-from acu_spark.inputs import columns
-from acu_spark.inputs.columns import GENRES, TITLE
+from acu_spark.ingest import columns
+from acu_spark.ingest.columns import GENRES, TITLE
 from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.storage import files
 

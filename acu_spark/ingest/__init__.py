@@ -1,0 +1,1 @@
+"""Find the inputs, work out their form, and read them with Spark."""

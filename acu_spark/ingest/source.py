@@ -1,0 +1,17 @@
+"""An input that is ready to be read."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pyspark.sql import DataFrame
+
+
+@dataclass(frozen=True)
+class Source:
+    """Unchecked rows, whose columns have the names in `acu_spark.rows`."""
+
+    table: "DataFrame"
+    label: str = "the input"  # how messages name it
+    text: bool = False  # whether ids that all print as integers become integers
+    notes: tuple[str, ...] = ()  # what the reader assumed

@@ -1,1 +1,0 @@
-"""Find input files and work out their form, before any engine reads them."""
