@@ -67,35 +67,57 @@ def _configured(path: str, command: str) -> dict[str, Any]:
     return {name: value for name, value in shared.items() if name in options(command)} | own
 
 
-def parse(argv: Sequence[str]) -> tuple[str, Settings]:
+def _settings(command: str, config: str | None, given: dict[str, Any]) -> Settings:
+    return Settings.of(command, (_configured(config, command) if config else {}) | given)
+
+
+def _arguments(argv: Sequence[str]) -> tuple[str, str | None, dict[str, Any]]:
+    """The command, its --config, and its other options."""
     given = vars(_parser().parse_args(argv))
-    command, config = given.pop("command"), given.pop("config", None)
-    return command, Settings.of(command, (_configured(config, command) if config else {}) | given)
+    return given.pop("command"), given.pop("config", None), given
 
 
-def _run(command: str, settings: Settings) -> str:
+def parse(argv: Sequence[str]) -> tuple[str, Settings]:
+    command, config, given = _arguments(argv)
+    return command, _settings(command, config, given)
+
+
+def _run(command: str, config: str | None, given: dict[str, Any]) -> str:
+    """Local paths are checked before Spark starts. URIs wait for Spark's file systems."""
     from acu_spark.commands.sample import with_sample
-    from acu_spark.spark.launch import check_paths, run_on
+    from acu_spark.spark.launch import check_paths, is_uri, names_uri, run_on
 
-    settings = with_sample(settings) if command == "condense" and not settings.ratings else settings
-    sources = check_paths(command, settings, {})
+    def prepared(settings: Settings) -> tuple[Settings, dict[str, Any]]:
+        if command == "condense" and not settings.ratings:
+            settings = with_sample(settings)
+        return settings, check_paths(command, settings, {})
+
+    ready = None
+    catalog = True  # A --config that is yet to be read may name a table or a database.
+    if not is_uri(config):
+        settings = _settings(command, config, given)
+        if names_uri(settings):
+            sources = check_paths(command, settings, {}, uris=False)
+        else:
+            ready = prepared(settings)
+            sources = ready[1]
+        tables = [source for source in sources.values() if source.format == "table"]
+        catalog = bool(settings.database or tables)
     try:
         from acu_spark.spark.session import plain_errors, spark_session
     except ModuleNotFoundError as error:
         raise AcuError(
             f'{error.name} is not installed. In the project\'s folder, run: pip install ".[spark]"'
         ) from None
-    catalog = bool(settings.database) or any(
-        source.format == "table" for source in sources.values()
-    )
     with plain_errors(), spark_session(command, catalog) as spark:
+        settings, sources = ready or prepared(_settings(command, config, given))
         return run_on(spark, command, settings, sources).summary
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     """Returns on success, since Databricks fails a task on any SystemExit."""
     try:
-        print(_run(*parse(sys.argv[1:] if argv is None else argv)))
+        print(_run(*_arguments(sys.argv[1:] if argv is None else argv)))
     except (AcuError, OSError) as error:
         if os.environ.get("ACU_SPARK_LOG"):
             raise

@@ -37,7 +37,6 @@ def test_an_option_beats_the_file_which_beats_the_default(tmp_path):
         ("select-core --ratings a.csv --neighbors 5000", "from 1 to 1,000"),
         ("select-core --ratings a.csv --output a.csv", "is a file"),
         ("select-core --ratings a.csv --encoding klingon", "an encoding such as"),
-        ("select-core --ratings nowhere://a/b", "no file system"),
         ("select-core --ratings a.csv --method trust", "needs the links"),
         ("select-core --acus 3", "unrecognized arguments"),
         ("train-acu --ratings a.csv --core .", "holds no finished run"),

@@ -17,24 +17,43 @@ from acu_spark.storage.runs import Manifest, Run
 ITEM_LISTS = ("items", "allow", "deny")
 
 
-def check_paths(command: str, settings: Settings, frames: Mapping[str, Any]) -> dict[str, Any]:
-    """Find every input, and refuse what can be refused before Spark starts."""
+def is_uri(path: str | None) -> bool:
+    return path is not None and not files.is_local(files.absolute(path))
+
+
+def names_uri(settings: Settings) -> bool:
+    paths = [name for name, option in OPTIONS.items() if option.value in ("INPUT", "DIR")]
+    return any(is_uri(getattr(settings, name)) for name in paths)
+
+
+def check_paths(
+    command: str, settings: Settings, frames: Mapping[str, Any], uris: bool = True
+) -> dict[str, Any]:
+    """Find every input, and refuse what can be refused. Before Spark starts, `uris` is False."""
+
+    def reachable(path: str) -> bool:
+        return uris or not is_uri(path)
+
     for name in REQUIRED.get(command, ()):
         if name not in frames and getattr(settings, name) is None:
             raise AcuError(f"{command} needs {flag(name)}.")
     settings.check_method("trust" in frames or bool(settings.trust))
-    if command in WRITE:
+    if command in WRITE and reachable(settings.output):
         Run.start(settings.output)
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
-    if settings.model:
+    if settings.model and reachable(settings.model):
         (Manifest if command == "sql" else StoredModel).open(settings.model)
-    if settings.core and "core_users" not in Manifest.open(settings.core).tables:
+    if (
+        settings.core
+        and reachable(settings.core)
+        and "core_users" not in Manifest.open(settings.core).tables
+    ):
         raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
     given = {
         name: path
         for name, option in OPTIONS.items()
-        if option.value == "INPUT" and (path := getattr(settings, name))
+        if option.value == "INPUT" and (path := getattr(settings, name)) and reachable(path)
     }
     if (
         command in OPTIONS["items"].commands

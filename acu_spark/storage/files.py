@@ -1,64 +1,72 @@
-"""Files on any file system that `pyarrow.fs` knows, named by absolute path or by URI."""
+"""The driver's access to files, named by absolute path or by URI.
+
+A URI is opened by Spark's own file systems where there is a classic SparkSession, and otherwise
+by pyarrow. A local path never needs Spark.
+"""
 
 import fnmatch
+import json
 import os
 import re
 import uuid
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
-from urllib.parse import urlencode
+from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.fs as pafs
 import pyarrow.parquet as pq
 
-from acu_spark.errors import AcuError
+from acu_spark.storage import arrow, hadoop
 
-_URI = re.compile(r"([a-z][a-z0-9+.-]*)://([^/]*)(.*)")
+_URI = re.compile(r"[a-z][a-z0-9+.-]*://[^/]*")
 _WILDCARD = re.compile(r"[*?[]")
-_OBJECT_STORES = {"s3", "gcs", "abfs"}  # where a file appears whole or not at all
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".lz4": "lz4", ".zst": "zstd"}
+# Here a rename is a copy or is refused, so a file is written in place, in one upload.
+_OBJECT_STORES = ("s3:", "s3a:", "s3n:", "gs:", "gcs:", "abfs:", "abfss:", "wasb:", "wasbs:")
+
+
+class Store(Protocol):
+    """A file system. Its errors are `OSError`s."""
+
+    def info(self, path: str) -> pafs.FileInfo: ...
+
+    def entries(self, folder: str) -> list[pafs.FileInfo]: ...
+
+    def open(self, path: str) -> pa.NativeFile: ...
+
+    def write(self, path: str, content: pa.Buffer) -> None:
+        """Create or overwrite a file, and create its folder if need be."""
+
+    def replace(self, source: str, target: str) -> None: ...
+
+    def remove(self, path: str) -> None: ...
+
+
+def _store(path: str) -> Store:
+    if not (root := _URI.match(path)):
+        return arrow.LOCAL
+    if spark := hadoop.classic_session():
+        return hadoop.HadoopStore(spark)
+    return arrow.remote_store(root[0])
 
 
 def absolute(path: str | os.PathLike[str]) -> str:
     """The form in which a path means the same to the driver and to every executor."""
     text = re.sub(r"^file:(//)?(?=/)|^dbfs:(?=/Volumes/)", "", os.fspath(path))
     text = re.sub(r"^dbfs:/+", "/dbfs/", text)
-    return text.rstrip("/") if _URI.match(text) else os.path.abspath(os.path.expanduser(text))
+    text = re.sub(r"^(hdfs|viewfs):/(?!/)", r"\1:///", text)
+    if root := _URI.match(text):
+        return root[0] + text[root.end() :].rstrip("/")
+    return os.path.abspath(os.path.expanduser(text))
 
 
 def is_local(path: str) -> bool:
     return not _URI.match(path)
 
 
-@lru_cache
-def _remote(root: str) -> tuple[pafs.FileSystem, str]:
-    uri = re.sub(r"^s3[an]:", "s3:", root) + "/"
-    if uri.startswith("s3:") and (endpoint := os.environ.get("AWS_ENDPOINT_URL")):
-        scheme, host = endpoint.split("://")
-        uri += "?" + urlencode(
-            {
-                "endpoint_override": host,
-                "scheme": scheme,
-                "region": os.environ.get("AWS_REGION", "us-east-1"),
-            }
-        )
-    try:
-        return pafs.FileSystem.from_uri(uri)
-    except pa.ArrowInvalid as error:
-        raise AcuError(f"{root} is on no file system that pyarrow knows: {error}") from None
-
-
-def _resolve(path: str) -> tuple[pafs.FileSystem, str]:
-    if not (parts := _URI.match(path)):
-        return pafs.LocalFileSystem(), path
-    system, root = _remote(f"{parts[1]}://{parts[2]}")
-    return system, root.rstrip("/") + parts[3]
-
-
 def info(path: str) -> pafs.FileInfo:
-    system, inner = _resolve(path)
-    return system.get_file_info(inner)
+    return _store(path).info(path)
 
 
 def exists(path: str) -> bool:
@@ -70,9 +78,11 @@ def is_folder(path: str) -> bool:
 
 
 def children(folder: str) -> dict[str, pafs.FileInfo]:
-    """What a folder holds, by path in order of name; nothing if it is missing."""
-    system, inner = _resolve(folder)
-    found = system.get_file_info(pafs.FileSelector(inner, allow_not_found=True))
+    """What a folder holds, by path in order of name; nothing if there is no such folder."""
+    try:
+        found = _store(folder).entries(folder or "/")
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
     return {f"{folder}/{one.base_name}": one for one in sorted(found, key=lambda one: one.path)}
 
 
@@ -85,21 +95,20 @@ def matches(pattern: str) -> list[str]:
     parent, name = pattern.rsplit("/", 1)
     return [
         path
-        for folder in filter(is_folder, matches(parent or "/"))
+        for folder in (matches(parent) if _WILDCARD.search(parent) else [parent])
         for path, found in children(folder).items()
         if fnmatch.fnmatchcase(found.base_name, name)
     ]
 
 
 def open_file(path: str) -> pa.NativeFile:
-    system, inner = _resolve(path)
-    return system.open_input_file(inner)
+    """A file for random access."""
+    return _store(path).open(path)
 
 
 def open_stream(path: str) -> pa.NativeFile:
     """A stream that is decompressed according to the file's extension."""
-    system, inner = _resolve(path)
-    return system.open_input_stream(inner)
+    return pa.input_stream(open_file(path), compression=_CODECS.get(os.path.splitext(path)[1]))
 
 
 def read_bytes(path: str) -> bytes:
@@ -109,24 +118,20 @@ def read_bytes(path: str) -> bytes:
 
 @contextmanager
 def create(path: str) -> Iterator[pa.NativeFile]:
-    """Write a file that readers see whole or not at all."""
-    system, inner = _resolve(path)
-    if system.type_name in _OBJECT_STORES:
-        buffer = pa.BufferOutputStream()
-        yield buffer
-        with system.open_output_stream(inner, compression=None) as file:
-            file.write(buffer.getvalue())
+    """Write a file that readers see whole or not at all. On Azure they may also see it empty."""
+    buffer = pa.BufferOutputStream()
+    yield buffer
+    store = _store(path)
+    if path.startswith(_OBJECT_STORES):
+        store.write(path, buffer.getvalue())
         return
-    folder = inner.rsplit("/", 1)[0]
-    system.create_dir(folder)
-    draft = f"{folder}/.{uuid.uuid4().hex}.draft"
+    draft = f"{path.rsplit('/', 1)[0]}/.{uuid.uuid4().hex}.draft"
     try:
-        with system.open_output_stream(draft, compression=None) as file:
-            yield file
-        system.move(draft, inner)
+        store.write(draft, buffer.getvalue())
+        store.replace(draft, path)
     except BaseException:
         with suppress(OSError):
-            system.delete_file(draft)
+            store.remove(draft)
         raise
 
 
@@ -137,9 +142,8 @@ def write_bytes(path: str, content: bytes) -> None:
 
 def remove(path: str) -> None:
     """Remove a file or a whole folder, if it is there."""
-    system, inner = _resolve(path)
     with suppress(FileNotFoundError):
-        (system.delete_dir if is_folder(path) else system.delete_file)(inner)
+        _store(path).remove(path)
 
 
 def write_part(table_path: str, part: int, rows: pa.Table) -> None:
@@ -150,13 +154,27 @@ def write_part(table_path: str, part: int, rows: pa.Table) -> None:
 
 
 def parts(table_path: str) -> list[str]:
-    """The files of a Parquet table, in order."""
-    return [path for path in children(table_path) if path.endswith(".parquet")]
+    """The files of a Parquet table, in order.
+
+    Databricks leaves the files of failed tasks in place, and lists the good ones in a log.
+    """
+    names = [entry.base_name for entry in children(table_path).values()]
+    found = [name for name in names if name.endswith(".parquet") and name[0] not in "._"]
+    logs = [
+        json.loads(read_bytes(f"{table_path}/{name}"))
+        for name in names
+        if re.fullmatch(r"_committed_\d+", name)
+    ]
+    if logs:
+        added = {name for log in logs for name in log["added"]}
+        removed = {name for log in logs for name in log["removed"]}
+        found = [name for name in found if name in added and name not in removed]
+    return [f"{table_path}/{name}" for name in found]
 
 
 def read_part(path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with open_file(path) as file:
-        return pq.ParquetFile(file).read(columns, use_threads=False)
+        return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
 
 
 def read_table(table_path: str, columns: Sequence[str] | None = None) -> pa.Table:
