@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import acu_rows, sparse
-from acu_spark.algorithms.ranking import Catalogue
+from acu_spark.algorithms.ranking import Catalogue, known_items
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
@@ -102,7 +102,8 @@ class Model:
         return sparse.one_row(places[order], ratings[order], len(self.item_ids) + 1)
 
     def _channel(self, name: str, purpose: str) -> Any:
-        if not (channel := getattr(self._predictor, name, None)):
+        channel = self._predictor.channels.get(name)
+        if channel is None or (name == "affinity" and self._predictor.affinity.rank == 0):
             raise AcuError(f"This model has no {name} channel, which {purpose} needs.")
         return channel
 
@@ -168,13 +169,13 @@ class Model:
 
     @cached_property
     def _directions(self) -> Catalogue:
-        directions = self._channel("affinity", "similar_items").directions()
-        return Catalogue.of(directions, np.arange(len(directions)) < len(self.item_ids))
+        affinity = self._channel("affinity", "similar_items")
+        return Catalogue.build(affinity.directions, known_items(len(self.item_ids) + 1))
 
     def similar_items(self, item: Hashable, top: int = 10) -> list[SimilarItem]:
         """The items that the same kinds of user pick, by cosine in the affinity factors."""
         catalogue, place = self._directions, self._known(item)
-        query = catalogue.shelf.take(catalogue.places[[place]])
+        query = self._predictor.affinity.directions(np.array([place]))
         items, cosines = catalogue.top(self._device, query, self._row([item]), _count(top))
         return [
             SimilarItem(self.item_ids[other], cosine, self._titles[other])

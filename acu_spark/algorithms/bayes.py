@@ -17,7 +17,7 @@ from acu_spark.algorithms import packed, sparse
 from acu_spark.device import Array, Device
 
 RANK = 32
-NOISE_BELIEF = 10.0  # a user's own noise level is believed once they have this many ratings
+NOISE_PRIOR_RATINGS = 10.0  # a user's own noise level is believed once they have this many ratings
 PRIOR_STEPS = 3
 FACTOR_VARIANCE = 0.006  # what thin data draws each factor's prior variance towards
 BIAS_RATINGS = 2.0  # this many of a user's ratings say more about them than about the items
@@ -127,8 +127,8 @@ def fold_users(
             moments = xp.concatenate([second, user], axis=1)
             missed = squares[part] - 2 * (sums[part] * user).sum(axis=1) + (gram * moments) @ trace
             missed = xp.maximum(missed, 0)
-            trust = (NOISE_BELIEF + counts[part]) / (
-                NOISE_BELIEF + missed / float(population.noise)
+            trust = (NOISE_PRIOR_RATINGS + counts[part]) / (
+                NOISE_PRIOR_RATINGS + missed / float(population.noise)
             )
         total += device.get(moments.sum(axis=0, dtype=np.float64))
         residual += float((missed * trust).sum(dtype=np.float64))

@@ -39,13 +39,23 @@ class Split:
 
 def list_quality(lists: np.ndarray, probe: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Each user's recall and nDCG, for a row of items in which -1 is an empty place."""
-    rows, depth = lists.shape
     wanted = np.sort(sparse.entry_rows(probe) * probe.shape[1] + probe.indices)
-    listed = np.arange(rows)[:, None] * probe.shape[1] + lists
+    listed = np.arange(len(lists))[:, None] * probe.shape[1] + lists
     hits = (np.append(wanted, -2)[np.searchsorted(wanted, listed)] == listed) & (lists >= 0)
-    discounts, counts = 1 / np.log2(np.arange(depth) + 2), sparse.row_counts(probe)
+    counts = sparse.row_counts(probe)
+    return hits.sum(axis=1) / np.maximum(counts, 1), ndcg(hits, counts)
+
+
+def ndcg(hits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The sum of 1 / log2(1 + place) over each list's hits, as a share of the most it could be.
+
+    `hits` is a (users, depth) mask, and `counts` is how many items each user's probe has.
+    See Jarvelin and Kekalainen, "Cumulated Gain-Based Evaluation of IR Techniques" (2002).
+    """
+    depth = hits.shape[1]
+    discounts = 1 / np.log2(np.arange(depth) + 2)
     ideal = np.append(0, np.cumsum(discounts))[np.minimum(counts, depth)]
-    return hits.sum(axis=1) / np.maximum(counts, 1), hits @ discounts / np.maximum(ideal, 1)
+    return hits @ discounts / np.maximum(ideal, 1)
 
 
 def rating_sums(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarray]:
@@ -58,10 +68,10 @@ def rating_sums(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarr
 
 
 def list_sums(lists: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
-    recall, ndcg = list_quality(lists, probe)
+    recalls, ndcgs = list_quality(lists, probe)
     return {
-        f"recall@{lists.shape[1]}": np.array([recall.sum(), len(recall)]),
-        f"ndcg@{lists.shape[1]}": np.array([ndcg.sum(), len(ndcg)]),
+        f"recall@{lists.shape[1]}": np.array([recalls.sum(), len(recalls)]),
+        f"ndcg@{lists.shape[1]}": np.array([ndcgs.sum(), len(ndcgs)]),
     }
 
 

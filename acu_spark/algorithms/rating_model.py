@@ -1,13 +1,25 @@
-"""The rating channel: how a user would rate an item, by ridge fold-in."""
+"""The rating channel: how a user would rate an item, by ridge fold-in.
 
-from dataclasses import dataclass, replace
+With Q the factors of the items that a user rated, and r their standardised ratings less the item
+means, the user's factors p have the Gaussian posterior
+
+    covariance = inv(I + Q'Q / noise)
+    mean = covariance Q'r / noise
+
+See Salakhutdinov and Mnih, "Probabilistic Matrix Factorization" (2007).
+"""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 from scipy.special import stdtrit
 
 from acu_spark.algorithms import packed, sparse
-from acu_spark.algorithms.bayes import NOISE_BELIEF
+from acu_spark.algorithms.bayes import NOISE_PRIOR_RATINGS
+from acu_spark.algorithms.interfaces import Stored, with_unknown
 from acu_spark.device import Array, Device
 
 GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
@@ -24,107 +36,152 @@ class Scale:
 
     @staticmethod
     def summarise(ratings: np.ndarray) -> list[float]:
-        """What `Scale.of` needs of one block of ratings."""
+        """What `Scale.of` needs of one block of ratings: count, mean, variance, least and most."""
         if not len(ratings):
             return [0.0, 0.0, 0.0, np.inf, -np.inf]
         return [len(ratings), *(float(take(ratings)) for take in (np.mean, np.var, np.min, np.max))]
 
     @classmethod
     def of(cls, summaries: list[list[float]]) -> "Scale":
+        """The scale of all the blocks that `summarise` described."""
         counts, means, variances, lows, highs = np.array(summaries).T
         mean = np.average(means, weights=counts)
         variance = np.average(variances + (means - mean) ** 2, weights=counts)
-        low, high = float(lows.min()), float(highs.max())
+        low = float(lows.min())
+        high = float(highs.max())
         return cls(low, high, float(mean), float(variance**0.5) if low < high else 1.0)
 
     def standardise(self, ratings: np.ndarray) -> np.ndarray:
+        """Ratings as float32 deviations from the mean."""
         return ((ratings - self.mean) / self.deviation).astype(np.float32)
 
     def restore(self, standard: np.ndarray) -> np.ndarray:
-        return np.clip(
-            self.mean + self.deviation * standard.astype(np.float64), self.low, self.high
-        )
+        """Standardised ratings as float64 ratings, held within the range."""
+        ratings = np.array(standard, np.float64)
+        ratings *= self.deviation
+        ratings += self.mean
+        return np.clip(ratings, self.low, self.high, out=ratings)
 
 
 @dataclass(frozen=True)
 class RatingModel:
-    """A standardised rating is `means + factors @ taste + noise`, and tastes are N(0, I).
+    """A standardised rating is `means + factors @ user factors + noise`. It is a `Channel`.
 
-    The arrays have a row for each item, and a last row for any item that is not known.
+    Users' factors have the prior N(0, I). The arrays have a row for each item, and a last row for
+    any item that is not known. Histories are (users, items + 1) matrices of ratings.
     """
 
     scale: Scale
     means: np.ndarray  # (items + 1,)
     factors: np.ndarray  # (items + 1, rank)
-    variances: np.ndarray  # (items + 1,) the variance that comes of having few ratings
-    noise: float
+    variances: np.ndarray  # (items + 1,) the predictive variance that comes of having few ratings
+    noise: float  # a variance
 
     @property
     def rank(self) -> int:
         return self.factors.shape[1]
 
     def truncated(self, rank: int, noise: float) -> "RatingModel":
+        """The model with its first `rank` factors and another noise."""
         return replace(self, factors=np.ascontiguousarray(self.factors[:, :rank]), noise=noise)
 
-    def take(self, rows: np.ndarray) -> "RatingModel":
+    def take(self, rows: np.ndarray, rank: int | None = None) -> "RatingModel":
+        """The model over another list of items, with all its factors or the first `rank`."""
         return replace(
-            self, means=self.means[rows], factors=self.factors[rows], variances=self.variances[rows]
+            self,
+            means=self.means[rows],
+            factors=self.factors[rows, :rank],
+            variances=self.variances[rows],
         )
 
+    def stored(self) -> Stored:
+        arrays = {"mean": self.means, "doubt": self.variances, "factors": self.factors}
+        constants = {
+            "scale": asdict(self.scale),
+            "noise": self.noise,
+            "unknown_item": {name: rows[-1].tolist() for name, rows in arrays.items()},
+        }
+        return {name: rows[:-1] for name, rows in arrays.items()}, constants
+
+    @classmethod
+    def from_stored(
+        cls, columns: Mapping[str, np.ndarray], constants: Mapping[str, Any]
+    ) -> "RatingModel | None":
+        if "scale" not in constants:
+            return None
+        unknown = constants["unknown_item"]
+        return cls(
+            Scale(**constants["scale"]),
+            with_unknown(columns["mean"], unknown["mean"]),
+            with_unknown(columns["factors"], unknown["factors"]),
+            with_unknown(columns["doubt"], unknown["doubt"]),
+            constants["noise"],
+        )
+
+    def _residuals(self, histories: sp.csr_array) -> np.ndarray:
+        return self.scale.standardise(histories.data) - self.means[histories.indices]
+
     def evidence(self, device: Device, histories: sp.csr_array) -> tuple[Array, Array]:
-        """Each user's packed Gram matrix of factors, and their factors weighted by residuals."""
-        residuals = self.scale.standardise(histories.data) - self.means[histories.indices]
-        used, rated = sparse.compact(sparse.refill(histories, residuals))
-        factors = device.put(self.factors[used])
+        """Each user's packed Q'Q, (users, rank (rank + 1) / 2), and Q'r, (users, rank)."""
+        residuals = sparse.refill(histories, self._residuals(histories))
+        used, rated = sparse.compact(residuals)
+        if len(used) <= GRAM_ITEMS:
+            factors = device.put(self.factors[used])
+            grams = device.product(sparse.pattern(rated), packed.outer(device, factors))
+            return grams, device.product(rated, factors)
         grams = device.xp.zeros((rated.shape[0], self.rank * (self.rank + 1) // 2), np.float32)
         for part in sparse.steps(len(used), GRAM_ITEMS):
-            some = sparse.pattern(rated if len(used) <= GRAM_ITEMS else rated[:, part])
-            grams += device.product(some, packed.outer(device, factors[part]))
-        return grams, device.product(rated, factors)
+            factors = device.put(self.factors[used[part]])
+            grams += device.product(sparse.pattern(rated[:, part]), packed.outer(device, factors))
+        return grams, device.product(residuals, device.put(self.factors))
 
     def solve(self, device: Device, grams: Array, sums: Array) -> tuple[Array, Array]:
-        """Tastes and their second moments, from the evidence of this model or a wider one."""
-        prior, weight = device.put(packed.pack(np.eye(self.rank))), np.float32(1 / self.noise)
+        """Users' factors and second moments, from the `evidence` of this model or a wider one."""
+        prior = device.put(packed.pack(np.eye(self.rank)))
+        weight = np.float32(1 / self.noise)
         return device.posterior(
             grams[:, : len(prior)] * weight + prior, sums[:, : self.rank] * weight
         )
 
     def fold_in(self, device: Device, histories: sp.csr_array) -> np.ndarray:
-        """The (users, rank) tastes of users with these ratings."""
+        """The (users, rank) factors of users with these ratings."""
         return device.get(self.solve(device, *self.evidence(device, histories))[0])
 
-    def predict(self, tastes: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """The rating of each pair of a row of `tastes` and an item."""
+    def predict(self, user_factors: np.ndarray, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """The rating of each pair of a row of `user_factors` and an item."""
         standard = self.means[items]
         for part in sparse.steps(len(items), 1 << 14):
-            standard[part] += np.einsum("ij,ij->i", tastes[users[part]], self.factors[items[part]])
+            pairs = user_factors[users[part]], self.factors[items[part]]
+            standard[part] += np.einsum("ij,ij->i", *pairs)
         return self.scale.restore(standard)
 
-    def _posterior(
-        self, device: Device, history: sp.csr_array
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """One user's taste, its covariance, and how far each rating is from its item's mean."""
-        taste, moments = (
-            device.get(one)[0] for one in self.solve(device, *self.evidence(device, history))
-        )
-        residuals = self.scale.standardise(history.data) - self.means[history.indices]
-        return taste, packed.unpack(moments) - np.outer(taste, taste), residuals
+    def _posterior(self, device: Device, history: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and the covariance of one user's factors."""
+        means, moments = self.solve(device, *self.evidence(device, history))
+        mean = device.get(means)[0]
+        return mean, packed.unpack(device.get(moments)[0]) - np.outer(mean, mean)
 
     def interval(
         self, device: Device, history: sp.csr_array, items: np.ndarray, level: float
     ) -> list[np.ndarray]:
-        """One user's predictions, and the bounds around them. An erratic user's are wider."""
-        taste, covariance, residuals = self._posterior(device, history)
-        rated, wanted = self.factors[history.indices], self.factors[items]
-        missed = ((residuals - rated @ taste) ** 2).sum() + (rated @ covariance * rated).sum()
-        noise = (NOISE_BELIEF * self.noise + missed) / (NOISE_BELIEF + history.nnz)
+        """One user's predictions, and the low and high bounds that hold the share `level`.
+
+        The bounds are Student's t, with the user's own noise, so an erratic user's are wider.
+        """
+        user, covariance = self._posterior(device, history)
+        rated = self.factors[history.indices]
+        wanted = self.factors[items]
+        misses = self._residuals(history) - rated @ user
+        squared_error = (misses**2).sum() + (rated @ covariance * rated).sum()
+        freedom = NOISE_PRIOR_RATINGS + history.nnz
+        noise = (NOISE_PRIOR_RATINGS * self.noise + squared_error) / freedom
         variance = noise + self.variances[items] + (wanted @ covariance * wanted).sum(axis=1)
-        reach = stdtrit(NOISE_BELIEF + history.nnz, (1 + level) / 2) * np.sqrt(variance)
-        centre = self.means[items] + wanted @ taste
+        reach = stdtrit(freedom, (1 + level) / 2) * np.sqrt(variance)
+        centre = self.means[items] + wanted @ user
         return [self.scale.restore(bound) for bound in (centre, centre - reach, centre + reach)]
 
     def effects(self, device: Device, history: sp.csr_array, item: int) -> np.ndarray:
         """What each of one user's ratings adds to their prediction for an item."""
-        _, covariance, residuals = self._posterior(device, history)
-        pulls = self.factors[history.indices] @ covariance @ self.factors[item]
-        return pulls * residuals * self.scale.deviation / self.noise
+        _, covariance = self._posterior(device, history)
+        influence = self.factors[history.indices] @ covariance @ self.factors[item]
+        return influence * self._residuals(history) * self.scale.deviation / self.noise

@@ -1,10 +1,12 @@
 """Small operations on CSR matrices that keep stored zeros, since 0 can be a rating."""
 
-from functools import lru_cache
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+
+_EMPTY = sp.csr_array((1, 1))
 
 
 def from_counts(
@@ -37,6 +39,23 @@ def column_sums(matrix: sp.csr_array, values: np.ndarray | None = None) -> np.nd
     return np.bincount(matrix.indices, values, matrix.shape[1])
 
 
+@dataclass(frozen=True)
+class ItemTotals:
+    """Each item's count and sum of ratings. The totals of blocks of users add up."""
+
+    counts: np.ndarray  # (items + 1,) int64
+    sums: np.ndarray  # (items + 1,) float64
+
+    def __add__(self, other: "ItemTotals") -> "ItemTotals":
+        return ItemTotals(self.counts + other.counts, self.sums + other.sums)
+
+
+def item_totals(rows: sp.csr_array) -> ItemTotals:
+    """The totals of a (users, items + 1) matrix. A stored 0 is a rating, and is counted."""
+    counts = column_sums(rows).astype(np.int64, copy=False)
+    return ItemTotals(counts, column_sums(rows, rows.data).astype(np.float64, copy=False))
+
+
 def _like(matrix: sp.csr_array, **changes: Any) -> sp.csr_array:
     """A shallow copy with changes. SciPy's checks would take longer than serving one user."""
     changed = object.__new__(type(matrix))
@@ -49,14 +68,20 @@ def refill(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
     return _like(matrix, data=values)
 
 
-@lru_cache
-def _empty_row(width: int) -> sp.csr_array:
-    return sp.csr_array((1, width))
+def _unchecked(
+    starts: np.ndarray, columns: np.ndarray, values: np.ndarray, width: int
+) -> sp.csr_array:
+    return _like(
+        _EMPTY,
+        indptr=starts.astype(np.int32, copy=False),
+        indices=columns.astype(np.int32, copy=False),
+        data=values,
+        _shape=(len(starts) - 1, width),
+    )
 
 
 def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array:
-    starts = np.array([0, len(columns)], np.int32)
-    return _like(_empty_row(width), data=values, indices=columns, indptr=starts)
+    return _unchecked(np.array([0, len(columns)], np.int32), columns, values, width)
 
 
 def pattern(matrix: sp.csr_array) -> sp.csr_array:
@@ -74,9 +99,7 @@ def keep_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
 
 def move_columns(matrix: sp.csr_array, places: np.ndarray, width: int) -> sp.csr_array:
     """Send column j to `places[j]`. Entries that meet in one column stay separate."""
-    if matrix.shape[0] == 1:
-        return one_row(places[matrix.indices].astype(np.int32, copy=False), matrix.data, width)
-    return from_counts(row_counts(matrix), places[matrix.indices], matrix.data, width)
+    return _unchecked(matrix.indptr, places[matrix.indices], matrix.data, width)
 
 
 def compact(matrix: sp.csr_array) -> tuple[np.ndarray, sp.csr_array]:

@@ -1,6 +1,10 @@
-"""Validation users choose the ranks, the noise, the penalty and the number of ACUs."""
+"""Validation users choose the ranks, the noise, the penalty and the number of ACUs.
 
-from dataclasses import dataclass
+`measure` scores every setting on some of the users, and `choose` decides from all the measures.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,10 +20,22 @@ PENALTIES = (0.015, 0.002, 0.005, 0.04, 0.1, 0.3, 1.0)  # the first serves when 
 NOISES = (1.0, 0.7, 1.4, 2.0, 3.0)  # times the learnt noise
 DEPTH = 30  # deeper lists than are served make the choice less noisy
 POPULAR_ITEMS = 4096  # the lists are drawn from these
-CLOSE_RMSE, CLOSE_NDCG = 0.002, 0.015  # the shares that condensing may cost
+CLOSE_RMSE = 0.002  # the share of the RMSE that condensing may cost
+CLOSE_NDCG = 0.015  # and of the nDCG
 
 Setting = tuple[int, float]  # a rank, with a noise or a penalty
-Losses = dict[Setting, np.ndarray]  # for each user of a trial
+BySetting = dict[Setting, np.ndarray]  # a loss for each user
+
+
+@dataclass(frozen=True)
+class Losses:
+    """How every setting does for each user of a split."""
+
+    affinity_ranks: list[int]  # rising
+    list_losses: np.ndarray  # (affinity ranks, PENALTIES, users) minus the nDCG
+    rating_ranks: list[int]  # rising; none for implicit data
+    rating_errors: np.ndarray  # (rating ranks, NOISES, users) summed squared errors
+    probes: int  # the ratings that the errors are summed over
 
 
 @dataclass(frozen=True)
@@ -36,10 +52,12 @@ class Choice:
     close: bool  # surely nearly as good as the most ACUs that were compared
 
     def apply(self, model: Predictor) -> Predictor:
-        rating = model.rating and model.rating.truncated(
-            self.rating_rank, self.noise * model.rating.noise
-        )
-        return Predictor(model.affinity.truncated(self.affinity_rank, self.penalty), rating)
+        """The model with these settings."""
+        affinity = model.affinity.truncated(self.affinity_rank, self.penalty)
+        rating = model.rating
+        if rating:
+            rating = rating.truncated(self.rating_rank, self.noise * rating.noise)
+        return Predictor(affinity, rating, others=model.others)
 
 
 def ladder(most: int) -> list[int]:
@@ -47,17 +65,87 @@ def ladder(most: int) -> list[int]:
     return [*(count for count in COUNTS if count < most), most]
 
 
-def rating_errors(device: Device, model: RatingModel, trial: Split, ranks: list[int]) -> Losses:
-    """Each user's summed squared error, for each rank and noise."""
-    evidence, users = model.evidence(device, trial.history), sparse.entry_rows(trial.probe)
-    errors = {}
-    for rank in sorted(set(ranks)):
-        for noise in NOISES:
-            cut = model.truncated(rank, noise * model.noise)
-            tastes = device.get(cut.solve(device, *evidence)[0])
-            miss = cut.predict(tastes, users, trial.probe.indices) - trial.probe.data
-            errors[rank, noise] = np.bincount(users, miss**2, len(trial))
+def _rating_ranks(counts: list[int], most: int) -> list[int]:
+    """Of s ACUs, one is spent on the item means, so they hold s - 1 rating factors."""
+    return [min(count - 1, most) for count in counts]
+
+
+def _affinity_ranks(counts: list[int], most: int) -> list[int]:
+    return [min(count, most) for count in counts]
+
+
+def rating_errors(device: Device, model: RatingModel, split: Split, ranks: list[int]) -> np.ndarray:
+    """Each user's summed squared error on the probe, as (ranks, NOISES, users)."""
+    errors = np.empty((len(ranks), len(NOISES), len(split)))
+    if not errors.size:
+        return errors
+    evidence = model.evidence(device, split.history)
+    users = sparse.entry_rows(split.probe)
+    probed, probe = sparse.compact(split.probe)
+    for step, rank in enumerate(ranks):
+        cut = model.take(probed, rank)
+        for column, noise in enumerate(NOISES):
+            factors, _ = replace(cut, noise=noise * model.noise).solve(device, *evidence)
+            miss = cut.predict(device.get(factors), users, probe.indices) - probe.data
+            errors[step, column] = np.bincount(users, miss**2, len(split))
     return errors
+
+
+def list_losses(device: Device, model: Predictor, split: Split, ranks: list[int]) -> np.ndarray:
+    """Minus each user's nDCG on the probe, as (ranks, PENALTIES, users). `ranks` must rise.
+
+    The scores are those of `AffinityModel.item_vectors`, but with the gains applied last, so that
+    each rank only adds its new factors to the sums of the rank before.
+    """
+    losses = np.empty((len(ranks), len(PENALTIES), len(split)))
+    if not losses.size:
+        return losses
+    offered = np.argsort(-model.affinity.counts[:-1], kind="stable")[:POPULAR_ITEMS]
+    popular = model.affinity.take(offered)
+    profiles = model.affinity.user_vectors(device, model.picks(split.history))
+    vectors = device.put(popular.vectors)
+    seen = split.history[:, offered]
+    relevant = sparse.refill(split.probe, np.ones(split.probe.nnz, bool))[:, offered]
+    probes = sparse.row_counts(split.probe)
+    for column, penalty in enumerate(PENALTIES):
+        shrinkage = device.put(popular.truncated(ranks[-1], penalty).shrinkage)
+        gains = [device.put(popular.truncated(rank, penalty).gains) for rank in ranks]
+        hits = np.empty((len(ranks), len(split), min(DEPTH, len(offered))), bool)
+        for part in sparse.steps(len(split), device.cells // 8 // len(offered)):
+            sums = device.xp.zeros((part.stop - part.start, len(offered)), np.float32)
+            hide(device, sums, seen[part])
+            wanted = relevant[part].toarray()
+            for step, new in enumerate(map(slice, [0, *ranks], ranks)):
+                sums += (profiles[part, new] * shrinkage[new]) @ vectors[:, new].T
+                lists = device.get(device.top(sums * gains[step], DEPTH)[1])
+                hits[step, part] = np.take_along_axis(wanted, lists, axis=1)
+        for step in range(len(ranks)):
+            losses[step, column] = -metrics.ndcg(hits[step], probes)
+    return losses
+
+
+def measure(device: Device, model: Predictor, split: Split, counts: list[int]) -> Losses:
+    """Score every setting that the rising `counts` of ACUs allow. The split may have no users."""
+    affinity_ranks = sorted(set(_affinity_ranks(counts, model.affinity.rank)))
+    lists = list_losses(device, model, split, affinity_ranks)
+    if not model.rating:
+        no_errors = np.empty((0, len(NOISES), len(split)))
+        return Losses(affinity_ranks, lists, [], no_errors, split.probe.nnz)
+    allowed = _rating_ranks(counts, model.rating.rank)
+    rating_ranks = sorted({min(1, allowed[-1]), *allowed})
+    errors = rating_errors(device, model.rating, split, rating_ranks)
+    return Losses(affinity_ranks, lists, rating_ranks, errors, split.probe.nnz)
+
+
+def _by_setting(
+    ranks: list[int], values: tuple[float, ...], parts: Iterable[np.ndarray]
+) -> BySetting:
+    losses = np.concatenate(list(parts), axis=2)
+    return {
+        (rank, value): losses[step, column]
+        for step, rank in enumerate(ranks)
+        for column, value in enumerate(values)
+    }
 
 
 def _worst_case(losses: np.ndarray, others: np.ndarray) -> float:
@@ -66,66 +154,74 @@ def _worst_case(losses: np.ndarray, others: np.ndarray) -> float:
     return float(change.mean() + 2 * change.std() / len(change) ** 0.5)
 
 
-def _surely_best(losses: Losses, plain: Setting) -> Setting:
+def _surely_best(losses: BySetting, plain: Setting) -> Setting:
     """`plain`, unless a setting of no higher rank beats it by more than chance would."""
     within = [plain, *(setting for setting in losses if setting[0] <= plain[0])]
     return min(within, key=lambda setting: _worst_case(losses[setting], losses[plain]))
 
 
-def list_losses(device: Device, model: Predictor, trial: Split, ranks: list[int]) -> Losses:
-    """Minus each user's nDCG, for each rank and penalty. A rank adds to the last one's scores."""
-    offered = np.argsort(-model.affinity.counts[:-1], kind="stable")[:POPULAR_ITEMS]
-    popular, profiles = model.affinity.take(offered), model.profiles(device, trial.history)
-    vectors, seen = device.put(popular.vectors), trial.history[:, offered]
-    ranks = sorted(set(ranks))
-    losses = {}
-    for penalty in PENALTIES:
-        shrinkage = device.put(popular.truncated(ranks[-1], penalty).shrinkage)
-        gains = [device.put(popular.truncated(rank, penalty).gains) for rank in ranks]
-        lists = np.empty((len(ranks), len(trial), min(DEPTH, len(offered))), np.int64)
-        for part in sparse.steps(len(trial), device.cells // 8 // len(offered)):
-            sums = device.xp.zeros((part.stop - part.start, len(offered)), np.float32)
-            hide(device, sums, seen[part])
-            for step, new in enumerate(map(slice, [0, *ranks], ranks)):
-                sums += (profiles[part, new] * shrinkage[new]) @ vectors[:, new].T
-                lists[step, part] = device.get(device.top(sums * gains[step], DEPTH)[1])
-        for rank, found in zip(ranks, lists, strict=True):
-            losses[rank, penalty] = -metrics.list_quality(offered[found], trial.probe)[1]
-    return losses
+def _tune_lists(choices: list[Choice], losses: BySetting) -> list[Choice]:
+    """Each rank takes its best penalty, and gives way to a lower rank that is surely better."""
 
+    def best_penalty(rank: int) -> Setting:
+        return min(((rank, penalty) for penalty in PENALTIES), key=lambda one: losses[one].mean())
 
-def compare(device: Device, model: Predictor, trial: Split, counts: list[int]) -> list[Choice]:
-    """The best that each number of ACUs can do: s rows hold s - 1 rating factors, and s others."""
-    rating_ranks = [min(count - 1, model.rating.rank if model.rating else 0) for count in counts]
-    affinity_ranks = [min(count, model.affinity.rank) for count in counts]
-    ratings: list[Setting] = [(rank, NOISES[0]) for rank in rating_ranks]
-    affinities: list[Setting] = [(rank, PENALTIES[0]) for rank in affinity_ranks]
-    rmses: list[float | None] = [None] * len(counts)
-    ndcgs, close = list(rmses), np.array(counts) == counts[-1]
-    if len(trial):
-        losses = list_losses(device, model, trial, affinity_ranks)
-        tuned = {
-            rank: min(
-                ((rank, penalty) for penalty in PENALTIES), key=lambda one: losses[one].mean()
-            )
-            for rank in affinity_ranks
-        }
-        losses = {setting: losses[setting] for setting in tuned.values()}
-        affinities = [_surely_best(losses, tuned[rank]) for rank in affinity_ranks]
-        ndcgs, full = [-float(losses[one].mean()) for one in affinities], losses[affinities[-1]]
-        close = np.array(
-            [_worst_case(losses[one], full) <= -CLOSE_NDCG * full.mean() for one in affinities]
-        )
-    if len(trial) and model.rating:
-        errors = rating_errors(
-            device, model.rating, trial, [min(1, rating_ranks[-1]), *rating_ranks]
-        )
-        ratings = [_surely_best(errors, plain) for plain in ratings]
-        roots = np.sqrt([errors[one].sum() / trial.probe.nnz for one in ratings])
-        rmses, close = roots.tolist(), close & (roots <= (1 + CLOSE_RMSE) * roots[-1])
+    plain = [best_penalty(choice.affinity_rank) for choice in choices]
+    tuned = {setting: losses[setting] for setting in plain}
+    best = [_surely_best(tuned, setting) for setting in plain]
+    full = losses[best[-1]]
     return [
-        Choice(count, rating[0], rating[1], affinity[0], affinity[1], rmse, ndcg, near)
-        for count, rating, affinity, rmse, ndcg, near in zip(
-            counts, ratings, affinities, rmses, ndcgs, close.tolist(), strict=True
+        replace(
+            choice,
+            affinity_rank=rank,
+            penalty=penalty,
+            ndcg=-float(losses[rank, penalty].mean()),
+            close=bool(_worst_case(losses[rank, penalty], full) <= -CLOSE_NDCG * full.mean()),
         )
+        for choice, (rank, penalty) in zip(choices, best, strict=True)
     ]
+
+
+def _tune_ratings(choices: list[Choice], errors: BySetting, probes: int) -> list[Choice]:
+    """The full rank and the learnt noise stay, unless another setting is surely better."""
+    best = [_surely_best(errors, (choice.rating_rank, choice.noise)) for choice in choices]
+    rmses = np.sqrt([errors[setting].sum() / probes for setting in best]).tolist()
+    return [
+        replace(
+            choice,
+            rating_rank=rank,
+            noise=noise,
+            rmse=rmse,
+            close=choice.close and rmse <= (1 + CLOSE_RMSE) * rmses[-1],
+        )
+        for choice, (rank, noise), rmse in zip(choices, best, rmses, strict=True)
+    ]
+
+
+def choose(parts: list[Losses], counts: list[int]) -> list[Choice]:
+    """The best that each of `counts` can do, from measures of one model with the same counts.
+
+    With no users in any part, every setting is the default. With no part at all, the model's ranks
+    are not known either, and each choice has the most that its ACUs could hold.
+    """
+    most_rating = max(parts[0].rating_ranks, default=0) if parts else counts[-1]
+    most_affinity = parts[0].affinity_ranks[-1] if parts else counts[-1]
+    ranks = _rating_ranks(counts, most_rating), _affinity_ranks(counts, most_affinity)
+    choices = [
+        Choice(count, rating, NOISES[0], affinity, PENALTIES[0], None, None, count == counts[-1])
+        for count, rating, affinity in zip(counts, *ranks, strict=True)
+    ]
+    probes = sum(part.probes for part in parts)
+    if not probes:
+        return choices
+    losses = _by_setting(parts[0].affinity_ranks, PENALTIES, (one.list_losses for one in parts))
+    choices = _tune_lists(choices, losses)
+    if not parts[0].rating_ranks:
+        return choices
+    errors = _by_setting(parts[0].rating_ranks, NOISES, (one.rating_errors for one in parts))
+    return _tune_ratings(choices, errors, probes)
+
+
+def compare(device: Device, model: Predictor, split: Split, counts: list[int]) -> list[Choice]:
+    """Measure and choose in one process."""
+    return choose([measure(device, model, split, counts)], counts)

@@ -51,9 +51,9 @@ class Device(Protocol):
         return keys.unpack(self.xp.sort(self.top_keys(scores, k), axis=1)[:, ::-1])
 
     def top_products(
-        self, queries: Array, shelf: "Panels", hidden: sp.csr_array, k: int
+        self, queries: Array, panels: "Panels", excluded: sp.csr_array, k: int
     ) -> np.ndarray:
-        """The (queries, k) unordered keys of each one's best products, outside its `hidden` row.
+        """The (queries, k) unordered keys of each one's best products, outside its `excluded` row.
 
         An empty place has the score -inf.
         """

@@ -61,11 +61,11 @@ class Cpu(Device):
         return heaps
 
     def top_products(
-        self, queries: np.ndarray, shelf: Panels, hidden: sp.csr_array, k: int
+        self, queries: np.ndarray, panels: Panels, excluded: sp.csr_array, k: int
     ) -> np.ndarray:
         heaps = np.full((len(queries), k), keys.NOTHING)
-        arrays = shelf.panels.ravel(), shelf.lengths, shelf.closed
-        cpu_top.top_products(frozen(queries, np.float32), *arrays, frozen_rows(hidden), heaps)
+        arrays = panels.values.ravel(), panels.lengths, panels.closed
+        cpu_top.top_products(frozen(queries, np.float32), *arrays, frozen_rows(excluded), heaps)
         return heaps
 
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:

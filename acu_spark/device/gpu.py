@@ -117,11 +117,13 @@ class Gpu(Device):
         return best
 
     @_splitting
-    def top_products(self, queries: Any, shelf: Panels, hidden: sp.csr_array, k: int) -> np.ndarray:
-        vectors = self.put(np.hstack(list(shelf.panels)))
-        closed, found = self.put(np.flatnonzero(shelf.closed)), np.empty((len(queries), k), int)
-        for part in self._steps(len(queries), len(shelf.closed)):
-            scores, seen = queries[part] @ vectors, hidden[part].tocoo()
+    def top_products(
+        self, queries: Any, panels: Panels, excluded: sp.csr_array, k: int
+    ) -> np.ndarray:
+        vectors = self.put(np.hstack(list(panels.values)))
+        closed, found = self.put(np.flatnonzero(panels.closed)), np.empty((len(queries), k), int)
+        for part in self._steps(len(queries), len(panels.closed)):
+            scores, seen = queries[part] @ vectors, excluded[part].tocoo()
             scores[:, closed] = -np.inf
             scores[self.put(seen.row), self.put(seen.col)] = -np.inf
             found[part] = self.get(self.top_keys(scores, k))

@@ -8,9 +8,10 @@ from numba import extending, types
 from numba.core import cgutils
 from numba.extending import models, register_model
 
+from acu_spark.device.panels import LANES
+
 intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which is Numba's.
 
-LANES = 64
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 
 

@@ -1,18 +1,17 @@
 """A model's tables, and the arrays that they hold."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.online.learner import Arrays, Learner, State
 from acu_spark.algorithms.online.served import Served, served
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.algorithms.rating_model import RatingModel, Scale
+from acu_spark.algorithms.rating_model import Scale
 from acu_spark.errors import AcuError
 from acu_spark.storage import files, keyed
 from acu_spark.storage.keyed import Bucket
@@ -27,33 +26,8 @@ PUBLISHED, EARLIER = "item_factors", "holdout_item_factors"
 
 def write_predictor(table: str, model: Predictor, item_ids: pa.Array) -> dict[str, Any]:
     """Write the rows of the known items, and return the rest for the manifest."""
-    affinity, rating = model.affinity, model.rating
-    columns = {
-        "item_id": item_ids,
-        "ratings": affinity.counts[:-1],
-        "affinity": to_lists(affinity.vectors[:-1]),
-    }
-    constants: dict[str, Any] = {
-        "strengths": affinity.strengths.tolist(),
-        "penalty": affinity.penalty,
-    }
-    if rating:
-        columns |= {
-            "mean": rating.means[:-1],
-            "doubt": rating.variances[:-1],
-            "factors": to_lists(rating.factors[:-1]),
-        }
-        unknown = {
-            "mean": rating.means[-1],
-            "doubt": rating.variances[-1],
-            "factors": rating.factors[-1],
-        }
-        constants |= {
-            "scale": asdict(rating.scale),
-            "noise": rating.noise,
-            "unknown_item": {name: value.tolist() for name, value in unknown.items()},
-        }
-    files.write_part(table, 0, pa.table(columns))
+    columns, constants = model.stored()
+    write_item_arrays(table, item_ids, columns)
     return constants
 
 
@@ -73,25 +47,7 @@ def _item_arrays(table: str) -> dict[str, Any]:
 
 
 def read_predictor(table: str, constants: dict[str, Any]) -> Predictor:
-    arrays = _item_arrays(table)
-
-    def with_unknown(name: str, value: Any) -> np.ndarray:
-        known = arrays[name]
-        return np.concatenate([known, np.full((1, *known.shape[1:]), value, known.dtype)])
-
-    strengths = np.array(constants["strengths"])
-    affinity = AffinityModel(
-        with_unknown("affinity", 0), strengths, with_unknown("ratings", 0), constants["penalty"]
-    )
-    if "scale" not in constants:
-        return Predictor(affinity, None)
-    means, factors, doubts = (
-        with_unknown(name, constants["unknown_item"][name]) for name in ("mean", "factors", "doubt")
-    )
-    return Predictor(
-        affinity,
-        RatingModel(Scale(**constants["scale"]), means, factors, doubts, constants["noise"]),
-    )
+    return Predictor.from_stored(_item_arrays(table), constants)
 
 
 @dataclass(frozen=True)

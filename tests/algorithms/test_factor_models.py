@@ -71,12 +71,14 @@ def test_scores_are_ease_without_its_diagonal(device, predictor):
         picks.toarray() * model.weights @ weights / (1 - np.diag(weights)) / model.weights**RESTORED
     )
     users, items = np.indices(picks.shape).reshape(2, -1)
-    found = model.score(device.get(model.project(device, picks)), users, items)
+    found = Predictor(model, None).predict(device, picks, users, items)
+    known = sparse.row_counts(picks)[users] > 0
+    assert known.all()
     np.testing.assert_allclose(found, expected.ravel(), atol=1e-5)
 
 
 def test_users_posteriors_match_a_loop(device, monkeypatch):
-    monkeypatch.setattr(bayes, "NOISE_BELIEF", 1e9)
+    monkeypatch.setattr(bayes, "NOISE_PRIOR_RATINGS", 1e9)
     monkeypatch.setattr(bayes, "BIAS_RATINGS", 0.0)
     rng = np.random.default_rng(2)
     rows, means = (

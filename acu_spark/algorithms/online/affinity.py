@@ -18,7 +18,8 @@ from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device.jit import kernel
 
 LASTING = 0.03  # the weight that an event never loses, against 1 more for the newest
-TREND_EVENTS, FEWEST_TREND_EVENTS = 0.3, 100.0  # a trend's memory: for each item, and at least
+TREND_EVENTS = 0.3  # a trend's memory, for each item
+FEWEST_TREND_EVENTS = 100.0
 GROWTH = 1.1  # the channel is fitted again when the log has grown by this factor
 Fitter = Callable[[sp.csr_array, bool, int, int], Predictor]  # of ratings, rated, rank and seed
 
@@ -53,13 +54,16 @@ def _follow(log: Log, first: int, last: int, shares: np.ndarray) -> None:
 def _rank(
     log: Log, first: int, last: int, items: Any, recency: float, trend: float, scores: Scores
 ) -> None:
-    inward, outward, shares = items
+    event_vectors, item_vectors, shares = items
     for at in first + np.flatnonzero(scores.ranks[first:last] == WANTED):
         _follow(log, first, at, shares)
-        first, known, history = int(at), log.known[at], past(log, log.users[at], at)
+        first = int(at)
+        known = log.known[at]
+        history = past(log, log.users[at], at)
         weights = recency_weights(log.times[history], np.array([0, len(history)]), recency)
-        profile = np.dot(weights, inward[log.items[history]])
-        record_rank(log, at, np.dot(outward[:known], profile) + trend * shares[:known], scores)
+        profile = np.dot(weights, event_vectors[log.items[history]])
+        values = np.dot(item_vectors[:known], profile) + trend * shares[:known]
+        record_rank(log, at, values, scores)
     _follow(log, first, last, shares)
 
 
@@ -101,9 +105,8 @@ class Affinity(Learner):
             _follow(log, first, last, shares)
             return
         model = self.predictor(state).affinity
-        inward = model.vectors * model.weights[:, None]
-        outward = model.vectors * model.gains[:, None] * model.shrinkage
-        _rank(log, first, last, (inward, outward, shares), self.recency, self.trend, scores)
+        items = model.event_vectors(slice(None)), model.item_vectors(slice(None)), shares
+        _rank(log, first, last, items, self.recency, self.trend, scores)
 
     def predictor(self, state: State) -> Predictor:
         """The state as an ACU model."""

@@ -8,12 +8,14 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.affinity_model import AffinityModel
+from acu_spark.algorithms.interfaces import Signal
 from acu_spark.algorithms.online.affinity import Affinity, recency_weights
 from acu_spark.algorithms.online.learner import Learner, State, resume, with_items
 from acu_spark.algorithms.online.log import make_log
+from acu_spark.algorithms.online.trend import Trend
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.ranking import Catalogue, hide
-from acu_spark.device import Array, Device
+from acu_spark.device import Device
 
 Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -33,30 +35,19 @@ class Served(Predictor):
         return (self.counts / max(self.counts.max(), 1)).astype(np.float32)
 
     def with_state(self, times: np.ndarray, vectors: np.ndarray) -> "Served":
+        """The model for some users, with their events' times and what it has learnt of them."""
         return replace(self, times=times, vectors=vectors if vectors.size else None)
 
 
 @dataclass(frozen=True)
 class ServedBayes(Served):
-    """An ACU model, whose own users keep their filtered tastes and the order of their picks."""
+    """An ACU model, whose own users keep their filtered factors and the order of their picks."""
 
     learner: Affinity
 
-    @cached_property
-    def _trends(self) -> np.ndarray:
-        return np.append(self.learner.trend * self.state.items["trend"], 0).astype(np.float32)
-
-    def profiles(self, device: Device, histories: sp.csr_array) -> Array:
-        """One more coordinate takes the trend. It is 0 for a user with no known item."""
-        known = sparse.row_sums(histories, self.counts[histories.indices]) > 0
-        extra = device.put(known[:, None].astype(np.float32))
-        return device.xp.concatenate([super().profiles(device, histories), extra], axis=1)
-
-    def catalogues(self, offered: np.ndarray | None = None) -> tuple[Catalogue, Catalogue]:
-        personal, popular = super().catalogues(offered)
-        vectors = np.zeros((len(self.counts), self.affinity.rank + 1), np.float32)
-        vectors[:, :-1], vectors[:, -1] = personal.shelf.take(personal.places), self._trends
-        return Catalogue.of(vectors, personal.places < len(personal.items)), popular
+    def _find_signals(self) -> list[Signal]:
+        trend = Trend(self.state.items["trend"], self.learner.trend, self.counts)
+        return [*super()._find_signals(), trend]
 
     def picks(self, histories: sp.csr_array) -> sp.csr_array:
         picks = super().picks(histories)
@@ -68,21 +59,20 @@ class ServedBayes(Served):
     def predict(
         self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
     ) -> np.ndarray:
-        if not self.rating:
-            profiles = device.get(self.profiles(device, histories))
-            scores = self.affinity.score(profiles[:, :-1], users, items) + self._trends[items]
-            return np.where(profiles[users, -1] > 0, scores, self.popularity[items]).astype(float)
-        if self.vectors is None:
+        if not self.rating or self.vectors is None:
             return super().predict(device, histories, users, items)
-        tastes = self.vectors[:, : self.rating.rank].copy()  # A mood does not last.
-        if (lacking := np.isnan(tastes[:, 0])).any():
-            tastes[lacking] = self.rating.fold_in(device, histories[lacking])
-        return self.rating.predict(tastes, users, items)
+        factors = self.vectors[:, : self.rating.rank].copy()  # A mood does not last.
+        if (lacking := np.isnan(factors[:, 0])).any():
+            factors[lacking] = self.rating.fold_in(device, histories[lacking])
+        return self.rating.predict(factors, users, items)
 
 
 @dataclass(frozen=True)
 class ServedFactors(Served):
-    """The papers' learners, which have a vector for each user and item, and no channels."""
+    """The papers' learners, which have a vector for each user and item.
+
+    They have no rating channel, and their affinity channel has rank 0.
+    """
 
     @cached_property
     def _item_vectors(self) -> np.ndarray:
@@ -92,7 +82,8 @@ class ServedFactors(Served):
     def _fold(self, histories: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
         """The users' vectors, and which users have no known item."""
         items = len(self.counts) - 1
-        known, users = histories.indices < items, histories.shape[0]
+        known = histories.indices < items
+        users = histories.shape[0]
         times = np.full(histories.nnz, -np.inf) if self.times is None else self.times
         entries = sparse.entry_rows(histories), histories.indices, histories.data, times
         rows, columns, ratings, times = (column[known] for column in entries)
@@ -107,7 +98,8 @@ class ServedFactors(Served):
     def predict(
         self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
     ) -> np.ndarray:
-        (vectors, cold), products = self._fold(histories), np.empty(len(users))
+        vectors, cold = self._fold(histories)
+        products = np.empty(len(users))
         for part in sparse.steps(len(users), 1 << 14):
             products[part] = (vectors[users[part]] * self._item_vectors[items[part]]).sum(axis=1)
         if self.learner.rates:
@@ -123,27 +115,23 @@ class ServedFactors(Served):
         include_seen: bool = False,
     ) -> Lists:
         """Every item is scored, since a score need not rise with the inner product."""
-        (vectors, cold), offered = self._fold(histories), catalogues[1].items
+        vectors, cold = self._fold(histories)
+        offered = catalogues[1].items
+        item_vectors = self._item_vectors[offered]
         count = min(count, len(offered))
-        items, scores = np.full((len(cold), count), -1), np.zeros((len(cold), count), np.float32)
-        hidden = (sp.csr_array(histories.shape) if include_seen else histories)[:, offered]
+        items = np.full((len(cold), count), -1)
+        scores = np.zeros((len(cold), count), np.float32)
+        excluded = (sp.csr_array(histories.shape) if include_seen else histories)[:, offered]
         for part in sparse.steps(len(cold) if count else 0, device.cells // max(len(offered), 1)):
-            values = self.learner.value(vectors[part] @ self._item_vectors[offered].T)
+            values = self.learner.value(vectors[part] @ item_vectors.T)
             if self.learner.rates:
                 values = values * self.state.scale.deviation + self.state.scale.mean
             values[cold[part]] = self.popularity[offered]
             block = device.put(values.astype(np.float32))
-            hide(device, block, hidden[part])
+            hide(device, block, excluded[part])
             scores[part], places = map(device.get, device.top(block, count))
             items[part] = np.where(scores[part] > -np.inf, offered[places], -1)
         return items, scores, cold
-
-
-class _CountsOnly(AffinityModel):
-    """Stands in where a learner has no affinity channel, and says so to whoever asks."""
-
-    def __bool__(self) -> bool:
-        return False
 
 
 def served(learner: Learner, state: State, counts: np.ndarray) -> Served:
@@ -152,5 +140,4 @@ def served(learner: Learner, state: State, counts: np.ndarray) -> Served:
     if isinstance(learner, Affinity):
         model = learner.predictor(state)
         return ServedBayes(model.affinity, model.rating, learner, state, counts)
-    no_channel = _CountsOnly(np.empty((len(counts), 0), np.float32), np.empty(0), counts, 0.0)
-    return ServedFactors(no_channel, None, learner, state, counts)
+    return ServedFactors(AffinityModel.of_counts(counts), None, learner, state, counts)
