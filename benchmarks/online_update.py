@@ -34,8 +34,7 @@ from acu_spark.stages.learners import in_time_order, learner
 from acu_spark.stages.stream_events import Rules, Sifted, sift
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.runs import Manifest
-from acu_spark.storage.upkeep import finished_runs
+from acu_spark.storage.runs import Manifest, finished_runs
 
 WARM_UP, KILLS = 0.3, 10
 _names = count()

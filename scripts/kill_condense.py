@@ -68,7 +68,7 @@ def main(folder: Path) -> None:
         assert result(output) == after
         assert not list(output.glob("runs/*/_work"))
         print(
-            f"the retry replayed {Manifest.open(output).content['resumed_steps']} steps, and "
+            f"the retry resumed {len(Manifest.open(output).content['resumed_stages'])} stages, and "
             "equals a calm run",
             flush=True,
         )

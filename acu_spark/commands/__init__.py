@@ -7,15 +7,15 @@ from importlib import import_module
 
 from acu_spark.commands import history
 from acu_spark.commands.job import Inputs, Job
-from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
 from acu_spark.settings.commands import SELECT, TRAIN
 from acu_spark.stages.cluster import Cluster
-from acu_spark.storage import files
+from acu_spark.storage.links import locations
+from acu_spark.storage.live import live_run
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.runs import REPORT, Manifest, Run
+from acu_spark.storage.runs import REPORT, Manifest
 from acu_spark.storage.scratch import Scratch
-from acu_spark.storage.upkeep import Lease, tidy_up
+from acu_spark.storage.upkeep import tidy_up
 
 
 @dataclass(frozen=True)
@@ -24,15 +24,15 @@ class Finished:
     summary: str
 
 
-def _whereabouts(run: Run) -> list[str]:
-    latest = f"{run.output}/latest"
-    linked = files.is_local(latest) and files.exists(f"{run.folder}/.latest")
-    place = latest if linked else run.folder
+def _whereabouts(manifest: Manifest) -> list[str]:
+    places = locations(manifest)
+    own = [name for name, path in manifest.paths.items() if manifest.run.id in path]
+    tables = [name for name in own if name in manifest.tables]
     lines = [
-        f"Tables, in {place}:",
-        *textwrap.wrap(", ".join(run.tables()), 90, initial_indent="  ", subsequent_indent="  "),
+        f"Tables, in {places[tables[0]].rsplit('/', 1)[0]}:",
+        *textwrap.wrap(", ".join(tables), 90, initial_indent="  ", subsequent_indent="  "),
     ]
-    return lines + [f"Report: {place}/{REPORT}"] * files.exists(f"{run.folder}/{REPORT}")
+    return lines + ([f"Report: {places[REPORT]}"] if REPORT in own else [])
 
 
 def execute(
@@ -43,14 +43,14 @@ def execute(
 ) -> Finished:
     """Run a command. If it fails, the output's result stays as it was."""
     settings.check_method(inputs.has("trust"))
-    run = Run.start(settings.output)
-    last = history.last_model(run.output) if command in TRAIN else None
-    lease, cluster = Lease(run), make_cluster(Scratch(run.work), settings.device)
-    job = Job(settings, cluster, run, inputs, {"command": command}, last_model=last)
-    try:
+    with live_run(settings.output) as live:
+        run = live.run
+        last = history.last_model(run.output) if command in TRAIN else None
+        cluster = make_cluster(Scratch(run.work), settings.device)
+        job = Job(settings, cluster, run, inputs, {"command": command}, last_model=last)
         cluster.check()
         if command in SELECT:
-            job.resume(lease)
+            job.resume(live)
         import_module(f"{__name__}.{command.replace('-', '_')}").run(job)
         if last and not settings.force:
             history.check_quality(last, StoredModel(job.run.tables(), job.facts["model"]))
@@ -58,18 +58,10 @@ def execute(
             "settings": settings.used_by(command),
             "devices": sorted(cluster.devices_used),
             "stage_seconds": job.seconds,
-            "resumed_steps": cluster.journal.replayed if cluster.journal else 0,
+            "resumed_stages": cluster.journal.replayed if cluster.journal else [],
             **job.facts,
         }
         history.write_history(job.run, facts)
-        lease.end()
-        manifest = job.run.commit(facts)
-    except BaseException as error:
-        # A retry would meet the same mistake. After any other failure it carries on from here.
-        resumable = bool(lease.key) and not isinstance(error, AcuError | OSError)
-        lease.end(resumable)
-        if not resumable:
-            job.run.abandon()
-        raise
+        manifest = live.commit(facts)
     tidy_up(run.output, settings.keep)
-    return Finished(manifest, "\n".join(job.summary + _whereabouts(job.run)))
+    return Finished(manifest, "\n".join(job.summary + _whereabouts(manifest)))

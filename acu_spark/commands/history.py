@@ -8,8 +8,7 @@ import pyarrow as pa
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.runs import Manifest, Run
-from acu_spark.storage.upkeep import finished_runs
+from acu_spark.storage.runs import Manifest, Run, finished_runs
 
 SAMPLE_FOLDER = "_synthetic_sample"
 FEWEST_RATINGS, LEAST_NDCG, MOST_RMSE = 0.5, 0.5, 1.2  # as multiples of the last model's

@@ -1,6 +1,6 @@
 """What a command has to work with, and what it records."""
 
-import hashlib
+import shutil
 import sys
 import time
 import zlib
@@ -20,10 +20,11 @@ from acu_spark.stages.cluster import Cluster
 from acu_spark.stages.dataset import Dataset, pack
 from acu_spark.stages.journal import Journal
 from acu_spark.stages.snapshot import Snapshot, take_snapshot
+from acu_spark.storage import files
+from acu_spark.storage.live import LiveRun
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, Run
-from acu_spark.storage.scratch import Scratch, to_bytes
-from acu_spark.storage.upkeep import Lease
+from acu_spark.storage.scratch import to_bytes
 
 
 class Inputs(Protocol):
@@ -128,7 +129,7 @@ class Job:
             check_size(self.last_model, data.ratings)
         return data, snapshot
 
-    def resume(self, lease: Lease) -> None:
+    def resume(self, live: LiveRun) -> None:
         """Read the input, then journal each step: in a dead job's run, if one did the same."""
         if self.inputs.has("trust"):  # It is read later, so the key would not cover it.
             return
@@ -146,8 +147,10 @@ class Job:
             core and Manifest.open(core).tables,
             self.last_model and self.last_model.tables.get("acus"),
         )
-        resumed = lease.claim(hashlib.sha256(repr(basis).encode()).hexdigest())
-        self.run, self.cluster.scratch = lease.run, Scratch(lease.run.work)
+        earlier = live.resume(repr(basis))
+        resumed = bool(earlier) and files.is_local(self.run.output)
         self.cluster.journal = Journal(self.cluster.scratch, resumed)
         if resumed:
-            self.say(f"Resuming the unfinished run {self.run.id}.")
+            self.say(f"Resuming the unfinished run {earlier[0].id}.")
+            skipped = shutil.ignore_patterns("_seal", ".*", "manifest.json")
+            shutil.copytree(earlier[0].folder, self.run.folder, ignore=skipped, dirs_exist_ok=True)

@@ -8,13 +8,13 @@ from acu_spark.commands.history import SAMPLE_FOLDER, is_sample
 from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
 from acu_spark.storage import files
-from acu_spark.storage.runs import Manifest, Run
+from acu_spark.storage.runs import check_output
 
 
 def with_sample(settings: Settings) -> Settings:
     """Write the sample into the output folder, and name it as the input."""
-    output, shape = Run.start(settings.output).output, synthetic.SHAPES["sample"]
-    folder, current = f"{output}/{SAMPLE_FOLDER}", Manifest.find(output)
+    output, shape = files.absolute(settings.output), synthetic.SHAPES["sample"]
+    folder, current = f"{output}/{SAMPLE_FOLDER}", check_output(output)
     if current and not is_sample(current.content.get("model", {})):
         raise AcuError(
             f"{output} holds results that the built-in sample would replace. Pass --ratings, or "

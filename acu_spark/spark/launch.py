@@ -12,7 +12,7 @@ from acu_spark.settings import OPTIONS, Settings, flag
 from acu_spark.settings.commands import REQUIRED, WRITE
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.runs import Manifest, Run
+from acu_spark.storage.runs import Manifest, check_output
 
 ITEM_LISTS = ("items", "allow", "deny")
 
@@ -39,7 +39,7 @@ def check_paths(
             raise AcuError(f"{command} needs {flag(name)}.")
     settings.check_method("trust" in frames or bool(settings.trust))
     if command in WRITE and reachable(settings.output):
-        Run.start(settings.output)
+        check_output(settings.output)
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
     if settings.model and reachable(settings.model):

@@ -1,7 +1,7 @@
 """The outcomes of a run's finished steps, from which a retry carries on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -16,7 +16,7 @@ class Journal:
     scratch: Scratch
     replaying: bool
     steps: int = 0
-    replayed: int = 0
+    replayed: list[str] = field(default_factory=list)
 
     def through(self, perform: Callable[[], list[dict[str, Any]]]) -> list[dict[str, Any]]:
         """The next step's recorded outcomes; or else perform the step, and record them."""
@@ -27,7 +27,7 @@ class Journal:
             except FileNotFoundError:
                 self.replaying = False
             else:
-                self.replayed += 1
+                self.replayed.append(name)
                 return [from_bytes(one) for one in recorded.to_pylist()]
         outcomes = perform()
         self.scratch.save(name, {"outcomes": pa.array(map(to_bytes, outcomes), pa.large_binary())})

@@ -12,40 +12,61 @@ from typing import Any
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PRODUCT = "acu-spark"
-MANIFEST, REPORT = "manifest.json", "report.html"
+MANIFEST = "manifest.json"
+REPORT = "report.html"
 OWN_NAMES = {MANIFEST, REPORT, "runs", "latest"}  # what a job puts in its output folder
 CORE_TABLES = {"core_users", "core_ratings", "user_neighbors", "item_neighbors"}
+MODEL_FACTS = ("model", "model_run", "rating_scale", "views")  # what is inherited with a model
+RUN_TIME = "%Y%m%dT%H%M%S"  # how a run's id begins
 
 
 @dataclass(frozen=True)
 class Manifest:
+    """What a finished run holds. The paths in `content` are relative to `output`."""
+
     output: str
     content: dict[str, Any]
+    copied: bool = False  # whether `output` is one run's folder, copied out of its output
 
     @property
     def tables(self) -> dict[str, str]:
         """The full path of each current table."""
         return {name: f"{self.output}/{path}" for name, path in self.content["tables"].items()}
 
+    @property
+    def paths(self) -> dict[str, str]:
+        """The relative path of each table and file."""
+        return self.content["tables"] | self.content["files"]
+
+    @property
+    def run(self) -> "Run":
+        return Run(self.output, self.content["run_id"])
+
+    @property
+    def superseded(self) -> bool:
+        """Whether another job replaced the model while this run used it. It was never current."""
+        return self.content.get("superseded", False)
+
+    def is_whole(self) -> bool:
+        return all(files.exists(f"{self.output}/{path}") for path in self.paths.values())
+
     @classmethod
     def find(cls, folder: str) -> "Manifest | None":
-        """The manifest of an output folder or of one run; None if there is no such file."""
-        path = f"{folder}/{MANIFEST}"
-        if not files.is_folder(folder) or not files.exists(path):
-            return None
-        content = _parse(path)
-        if content is None:
-            raise AcuError(
-                f"{path} was not written by {PRODUCT}, or is damaged. Name another folder."
-            )
-        if content["format_version"] > FORMAT_VERSION:
-            raise AcuError(
-                f"{path} has format version {content['format_version']}, and this release reads up "
-                f"to version {FORMAT_VERSION}. Upgrade {PRODUCT}."
-            )
-        return cls(folder.removesuffix(f"/runs/{content['run_id']}"), content)
+        """The manifest of an output folder or of one run; None if it holds no finished run.
+
+        If the output's manifest is missing or empty, or its run is gone, the newest whole run
+        stands in.
+        """
+        if content := read_manifest(folder):
+            named = cls(folder.removesuffix(f"/runs/{content['run_id']}"), content)
+            if named.output != folder or files.exists(named.run.manifest_path) or named.is_whole():
+                return named
+            if (copy := _as_copied_run(named)).paths and copy.is_whole():
+                return copy
+        candidates = reversed(finished_runs(folder))
+        return next((one for one in candidates if not one.superseded and one.is_whole()), None)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Manifest":
@@ -58,16 +79,48 @@ class Manifest:
         return found
 
 
-def _parse(path: str) -> dict[str, Any] | None:
-    with suppress(ValueError):
-        content = json.loads(files.read_bytes(path))
-        if isinstance(content, dict) and content.get("product") == PRODUCT:
-            return content
-    return None
+def _as_copied_run(manifest: Manifest) -> Manifest:
+    """A run's folder holds what the run wrote, and nothing that it inherited."""
+    prefix = f"runs/{manifest.run.id}/"
+    content = dict(manifest.content)
+    for kind in ("tables", "files"):
+        content[kind] = {
+            name: path.removeprefix(prefix)
+            for name, path in content[kind].items()
+            if path.startswith(prefix)
+        }
+    if manifest.tables.keys() - content["tables"].keys() - CORE_TABLES:
+        content = {key: value for key, value in content.items() if key not in MODEL_FACTS}
+    return Manifest(manifest.output, content, copied=True)
+
+
+def read_manifest(folder: str) -> dict[str, Any] | None:
+    """The content of a folder's manifest; None if that is missing, or a kill left it empty."""
+    path = f"{folder}/{MANIFEST}"
+    try:
+        text = files.read_bytes(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if not text.strip(b"\0"):
+        return None
+    try:
+        content = json.loads(text)
+    except ValueError:
+        content = None
+    if not isinstance(content, dict) or content.get("product") != PRODUCT:
+        raise AcuError(f"{path} was not written by {PRODUCT}, or is damaged. Name another folder.")
+    if content["format_version"] > FORMAT_VERSION:
+        raise AcuError(
+            f"{path} has format version {content['format_version']}, and this release reads up "
+            f"to version {FORMAT_VERSION}. Upgrade {PRODUCT}."
+        )
+    return content
 
 
 def is_output(folder: str) -> bool:
-    return files.exists(f"{folder}/{MANIFEST}") and _parse(f"{folder}/{MANIFEST}") is not None
+    with suppress(AcuError):
+        return Manifest.find(folder) is not None
+    return False
 
 
 @contextmanager
@@ -87,20 +140,16 @@ def exclusive(output: str) -> Iterator[None]:
         os.close(folder)
 
 
-def _link(manifest: Manifest, run: "Run") -> None:
-    """Point `latest` at a folder of links, so that all the tables switch at once."""
-    latest, links = f"{run.output}/latest", f"{run.folder}/.latest"
-    if os.path.lexists(latest) and not (
-        os.path.islink(latest) and os.readlink(latest).endswith("/.latest")
-    ):
-        return
-    os.mkdir(links)
-    for name, path in (manifest.content["tables"] | manifest.content["files"]).items():
-        os.symlink(f"../../../{path}", f"{links}/{name}")
-    os.symlink(f"runs/{run.id}/.latest", f"{run.folder}/.next")
-    os.replace(f"{run.folder}/.next", latest)
-    if REPORT in manifest.content["files"]:
-        os.symlink(f"latest/{REPORT}", f"{run.output}/{REPORT}")
+def check_output(output: str) -> Manifest | None:
+    """Refuse an --output that no job may write into. Returns what it holds now."""
+    folder = files.absolute(output)
+    if files.is_local(folder) and os.path.isfile(folder):
+        raise AcuError(f"--output {output} is a file. Name a folder.")
+    found = Manifest.find(folder)
+    if found and (found.copied or found.output != folder):
+        instead = "another folder" if found.copied else found.output
+        raise AcuError(f"--output {output} is a finished run, which never changes. Name {instead}.")
+    return found
 
 
 @dataclass(frozen=True)
@@ -111,15 +160,9 @@ class Run:
     id: str
 
     @classmethod
-    def start(cls, output: str) -> "Run":
-        folder = files.absolute(output)
-        if files.exists(folder) and not files.is_folder(folder):
-            raise AcuError(f"--output {output} is a file. Name a folder.")
-        if (found := Manifest.find(folder)) and found.output != folder:
-            raise AcuError(
-                f"--output {output} is a finished run, which never changes. Name {found.output}."
-            )
-        return cls(folder, f"{datetime.now(UTC):%Y%m%dT%H%M%S}-{uuid.uuid4().hex[:8]}")
+    def new(cls, output: str) -> "Run":
+        started = datetime.now(UTC).strftime(RUN_TIME)
+        return cls(files.absolute(output), f"{started}-{uuid.uuid4().hex[:8]}")
 
     @property
     def folder(self) -> str:
@@ -127,7 +170,12 @@ class Run:
 
     @property
     def work(self) -> str:
+        """The folder for the results of stages, which is removed once the run is committed."""
         return f"{self.folder}/_work"
+
+    @property
+    def manifest_path(self) -> str:
+        return f"{self.folder}/{MANIFEST}"
 
     def tables(self) -> dict[str, str]:
         found = files.children(self.folder).items()
@@ -137,62 +185,21 @@ class Run:
             if not one.is_file and one.base_name[0].isalpha()
         }
 
-    def commit(self, facts: dict[str, Any]) -> Manifest:
-        """Make this run current. It inherits the tables that it does not outdate.
-
-        `facts["tables"]` may name tables of earlier runs, relative to the output, to carry along.
-        """
-        tables = facts.get("tables", {}) | {
-            name: f"runs/{self.id}/{name}" for name in self.tables()
-        }
-        pages = {
-            one.base_name: f"runs/{self.id}/{one.base_name}"
-            for one in files.children(self.folder).values()
-            if one.is_file and one.base_name[0].isalpha()
-        }
-        with exclusive(self.output):
-            content = {
-                "product": PRODUCT,
-                "format_version": FORMAT_VERSION,
-                "run_id": self.id,
-                "finished": datetime.now(UTC).isoformat(timespec="milliseconds"),
-                **_inherit(Manifest.find(self.output), {**facts, "tables": tables, "files": pages}),
-            }
-            text = json.dumps(content, indent=1, allow_nan=False).encode()
-            files.write_bytes(f"{self.folder}/{MANIFEST}", text)
-            files.write_bytes(f"{self.output}/{MANIFEST}", text)
-            manifest = Manifest(self.output, content)
-            if files.is_local(self.output):
-                with suppress(OSError):  # Some mounts have no links.
-                    _link(manifest, self)
-        files.remove(self.work)
-        return manifest
-
-    def abandon(self) -> None:
-        if not files.exists(f"{self.folder}/{MANIFEST}"):
-            files.remove(self.folder)
+    def manifest(self) -> Manifest | None:
+        """None unless the run is finished, and this release can read it."""
+        with suppress(AcuError):
+            content = read_manifest(self.folder)
+            if content and content["run_id"] == self.id:
+                return Manifest(self.output, content)
+        return None
 
 
-def _inherit(earlier: Manifest | None, own: dict[str, Any]) -> dict[str, Any]:
-    """A new core outdates the core's tables, and a new model all the others."""
-    if not earlier:
-        return own
-    new_core, new_model = "core_users" in own["tables"], "model" in own
-    kept = {
-        name: path
-        for name, path in earlier.content["tables"].items()
-        if not (new_core if name in CORE_TABLES else new_model) and name != "bad_rows"
-    }
-    if new_model:
-        return {**own, "tables": kept | own["tables"]}
-    facts = {
-        key: earlier.content[key]
-        for key in ("model", "rating_scale", "views")
-        if key in earlier.content
-    }
-    return {
-        **facts,
-        **own,
-        "tables": kept | own["tables"],
-        "files": earlier.content["files"] | own["files"],
-    }
+def all_runs(output: str) -> list[Run]:
+    found = files.children(f"{output}/runs").values()
+    return [Run(output, one.base_name) for one in found if not one.is_file]
+
+
+def finished_runs(output: str, skip: frozenset[str] = frozenset()) -> list[Manifest]:
+    """Oldest first, without the runs whose ids are in `skip`."""
+    found = (run.manifest() for run in all_runs(output) if run.id not in skip)
+    return sorted(filter(None, found), key=lambda manifest: manifest.content["finished"])

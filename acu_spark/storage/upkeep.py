@@ -1,133 +1,79 @@
-"""Unfinished runs, which a retry takes over, and old runs, which `--keep` prunes."""
+"""Tidying up after a commit: the runs of dead jobs, and the old runs that `--keep` prunes."""
 
-import json
-import os
-import socket
-import threading
+import logging
 import time
-from collections.abc import Iterator
 from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
 
 from acu_spark.errors import AcuError
-from acu_spark.storage import files
-from acu_spark.storage.runs import MANIFEST, Manifest, Run, exclusive
+from acu_spark.storage import files, unfinished
+from acu_spark.storage.links import LINKS
+from acu_spark.storage.runs import RUN_TIME, Manifest, Run, all_runs, exclusive
 
-BEAT_SECONDS, SILENT_SECONDS = 15, 90
-
-
-class Lease:
-    """A file in a run's work folder, rewritten while the job lives. `key` says what it computes."""
-
-    def __init__(self, run: Run) -> None:
-        self.run, self.key = run, ""
-        self._ended, self._writing = threading.Event(), threading.Lock()
-        self._renew()
-        threading.Thread(target=self._keep_up, daemon=True).start()
-
-    def _write(self, process: int | None) -> None:
-        content = {
-            "key": self.key,
-            "host": socket.gethostname(),
-            "process": process,
-            "time": time.time(),
-        }
-        files.write_bytes(_lease_path(self.run), json.dumps(content).encode())
-
-    def _renew(self) -> None:
-        with self._writing:
-            if not self._ended.is_set():
-                self._write(os.getpid())
-
-    def _keep_up(self) -> None:
-        while not self._ended.wait(BEAT_SECONDS):
-            with suppress(OSError):
-                self._renew()
-
-    def claim(self, key: str) -> bool:
-        """Move to a dead job's run with the same key, if there is one, and drop the present run."""
-        with exclusive(self.run.output), self._writing:
-            fresh, self.key = self.run, key
-            self.run = next((run for run, held in _unfinished(fresh.output) if held == key), fresh)
-            self._write(os.getpid())
-        if self.run != fresh:
-            fresh.abandon()
-        return self.run != fresh
-
-    def end(self, resumable: bool = False) -> None:
-        """Stop renewing. A resumable run is marked as free at once."""
-        with self._writing:
-            self._ended.set()
-            if resumable:
-                with suppress(OSError):
-                    self._write(None)
-
-
-def _lease_path(run: Run) -> str:
-    return f"{run.work}/lease.json"
-
-
-def _alive(lease: dict) -> bool:
-    if lease["process"] is None:
-        return False
-    if lease["host"] != socket.gethostname():
-        return time.time() - lease["time"] < SILENT_SECONDS
-    try:
-        os.kill(lease["process"], 0)
-    except ProcessLookupError:
-        return False
-    except PermissionError:
-        pass
-    return True
-
-
-def _runs(output: str) -> list[Run]:
-    return [
-        Run(output, one.base_name)
-        for one in files.children(f"{output}/runs").values()
-        if not one.is_file
-    ]
-
-
-def _unfinished(output: str) -> Iterator[tuple[Run, str | None]]:
-    """The runs of dead jobs, with their keys; None for one that got as far as its manifest."""
-    for run in _runs(output):
-        with suppress(OSError, ValueError, KeyError):
-            lease = json.loads(files.read_bytes(_lease_path(run)))
-            if not _alive(lease):
-                yield run, None if files.exists(f"{run.folder}/{MANIFEST}") else lease["key"]
-
-
-def finished_runs(output: str, skip: frozenset[str] = frozenset()) -> list[Manifest]:
-    """Oldest first."""
-    found = []
-    for run in _runs(output):
-        with suppress(AcuError):
-            if (
-                run.id not in skip
-                and (manifest := Manifest.find(run.folder))
-                and manifest.output == output
-            ):
-                found.append(manifest)
-    return sorted(found, key=lambda manifest: manifest.content["finished"])
-
-
-def _paths(manifest: Manifest) -> list[str]:
-    return [*manifest.content["tables"].values(), *manifest.content["files"].values()]
+log = logging.getLogger(__name__)
 
 
 def tidy_up(output: str, keep: int | None) -> None:
-    """Remove dead jobs' leavings, and all but the `keep` newest runs and the runs that they use."""
-    with exclusive(output):
-        for run, key in list(_unfinished(output)):
-            files.remove(run.work if key is None else run.folder)
-        finished = finished_runs(output) if keep else []
-        kept = [*finished[-(keep or 0) :], Manifest.open(output)]
-        needed = {manifest.content["run_id"] for manifest in kept}
-        needed |= {path.split("/")[1] for manifest in kept for path in _paths(manifest)}
-        for manifest in finished:
-            if (name := manifest.content["run_id"]) not in needed:
-                own = [path for path in _paths(manifest) if path.startswith(f"runs/{name}/")]
-                for path in (f"runs/{name}/.latest", *own, f"runs/{name}/{MANIFEST}"):
-                    files.remove(f"{output}/{path}")
-                if not files.children(f"{output}/runs/{name}"):
-                    files.remove(f"{output}/runs/{name}")
+    """Remove dead jobs' runs, and all but the `keep` newest runs and the runs that they use.
+
+    An error is only logged, since the result is already committed.
+    """
+    try:
+        with exclusive(output):
+            # Runs are listed before markers, so that a run that starts between is in neither.
+            runs = all_runs(output)
+            marked = unfinished.unfinished_runs(output)
+            busy = set()
+            for one in marked:
+                if not (one.is_dead() and unfinished.discard(one.run, list(one.markers))):
+                    busy.add(one.run)
+            finished = []
+            for run in runs:
+                try:
+                    finished.append(_finished(run))
+                except FileNotFoundError:
+                    if run not in busy:
+                        _remove_if_abandoned(run)
+            if keep and len(finished) > keep:
+                _prune(output, finished, keep, busy)
+    except (OSError, AcuError) as error:
+        log.warning("A later job will tidy up %s: %s", output, error)
+
+
+@lru_cache(maxsize=1024)
+def _finished(run: Run) -> Manifest:
+    """A run's manifest never changes, so a stream reads each once."""
+    if manifest := run.manifest():
+        return manifest
+    raise FileNotFoundError(run.manifest_path)
+
+
+def _remove_if_abandoned(run: Run) -> None:
+    """A run has no markers if an older release began it, or if its job was killed at once."""
+    with suppress(ValueError):  # A folder with another kind of name is not a run.
+        started = datetime.strptime(run.id.partition("-")[0], RUN_TIME).replace(tzinfo=UTC)
+        if time.time() - started.timestamp() > unfinished.SILENT_SECONDS and files.exists(run.work):
+            unfinished.discard(run, [])
+
+
+def _prune(output: str, finished: list[Manifest], keep: int, busy: set[Run]) -> None:
+    """A `busy` run may be about to become current, or a retry may be reading it."""
+    finished.sort(key=lambda manifest: manifest.content["finished"])
+    kept = [*finished[-keep:], *(one for one in finished if one.run in busy), Manifest.open(output)]
+    needed = {manifest.run.id for manifest in kept}
+    needed |= {path.split("/")[1] for manifest in kept for path in manifest.paths.values()}
+    for manifest in finished:
+        if manifest.run.id not in needed:
+            _remove_finished(manifest)
+
+
+def _remove_finished(manifest: Manifest) -> None:
+    """Remove only what the product wrote, and the manifest last, so that a later job can finish."""
+    run = manifest.run
+    written = [f"{run.output}/{path}" for path in manifest.paths.values()]
+    own = {f"{run.folder}/{LINKS}", run.work, *written}
+    present = files.children(run.folder).keys()
+    for path in sorted(present & own):
+        files.remove(path)
+    files.remove(run.manifest_path if present - own - {run.manifest_path} else run.folder)

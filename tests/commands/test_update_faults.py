@@ -9,7 +9,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from acu_spark.commands.update import batches
-from acu_spark.storage import files, runs, stream
+from acu_spark.storage import files, links, live, stream
 from tests import streams, support
 from tests.streams import events, feed, history
 
@@ -113,7 +113,7 @@ def test_a_crash_at_any_write_ends_in_the_same_model(tmp_path, monkeypatch, mode
         return feed(model, output, parts, close=True, refresh_every=2, keep=2)
 
     monkeypatch.setattr(files, "create", dying)
-    monkeypatch.setattr(runs.Run, "abandon", lambda run: None)
+    monkeypatch.setattr(live, "_end", lambda *_: None)
     calm, total = run(tmp_path / "calm"), next(writes)
     for moment in [*range(2, total, 9), total - 1]:
         writes, fatal = itertools.count(), {moment}
@@ -132,7 +132,7 @@ def test_a_crash_at_any_write_ends_in_the_same_model(tmp_path, monkeypatch, mode
 def test_a_restart_moves_a_lagging_latest(tmp_path, monkeypatch, model):
     feed(model, tmp_path, [])
     with monkeypatch.context() as patch:
-        patch.setattr(runs, "_link", lambda *_: None)
+        patch.setattr(links, "_link", lambda *_: None)
         feed(model, tmp_path, [events((NEW, 1, 5.0, T))])
     feed(model, tmp_path, [])
     assert pd.read_parquet(tmp_path / "latest/metrics").set_index("metric")["value"]["events"] == 1

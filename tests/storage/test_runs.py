@@ -66,7 +66,7 @@ def test_a_retry_resumes_and_gives_the_same_tables(
             run("condense", ratings=ratings, items=titles, output=tmp_path, **SAME)
     assert not Manifest.find(str(tmp_path))
     finished = run("condense", ratings=ratings, items=titles, output=tmp_path, **SAME)
-    assert finished.manifest.content["resumed_steps"] >= write // 10
+    assert len(finished.manifest.content["resumed_stages"]) >= write // 10
     assert len(list(tmp_path.glob("runs/*"))) == 1
     same_tables(model, tmp_path, rtol=0)
 
@@ -77,7 +77,7 @@ def test_a_retry_with_other_input_starts_over(ratings, tmp_path, monkeypatch):
         with pytest.raises(KeyboardInterrupt):
             run("train-acu", ratings=ratings, output=tmp_path, acus=8)
     finished = run("train-acu", ratings=ratings[1:], output=tmp_path, acus=8)
-    assert finished.manifest.content["resumed_steps"] == 0
+    assert finished.manifest.content["resumed_stages"] == []
     assert len(list(tmp_path.glob("runs/*"))) == 1
 
 
@@ -134,9 +134,9 @@ def test_other_peoples_files_are_left_alone(ratings, tmp_path):
 
 def test_a_newer_format_is_refused_by_name(output):
     (output / "manifest.json").write_text(
-        json.dumps(Manifest.open(output).content | {"format_version": 2})
+        json.dumps(Manifest.open(output).content | {"format_version": 3})
     )
-    with pytest.raises(AcuError, match="format version 2"):
+    with pytest.raises(AcuError, match="format version 3"):
         acu_spark.load(output)
 
 
@@ -161,3 +161,14 @@ def test_a_collapse_leaves_the_last_result_unless_forced(output, ratings):
         assert Manifest.open(output) == before
     run("train-acu", ratings=ratings[:5000], output=output, force=True)
     assert Manifest.open(output).content["input"]["ratings"] == 5000
+
+
+def test_a_copied_run_loads(model, tmp_path):
+    copy = shutil.copytree(Manifest.open(model).run.folder, tmp_path / "copy", symlinks=True)
+    assert acu_spark.load(copy).recommend({1: 5}) == acu_spark.load(model).recommend({1: 5})
+
+
+def test_training_goes_on_after_the_newest_run_is_deleted(output, ratings):
+    shutil.rmtree(Manifest.open(output).run.folder)
+    run("train-acu", ratings=ratings[:2000], output=output, acus=8)
+    assert len(pd.read_parquet(output / "latest" / "acus")) == 8

@@ -19,7 +19,7 @@ from acu_spark.stages.learners import given_settings, line_up
 from acu_spark.stages.stream_events import BAD
 from acu_spark.storage import files
 from acu_spark.storage.model import PUBLISHED, StoredModel
-from acu_spark.storage.runs import Manifest, Run
+from acu_spark.storage.runs import Manifest, check_output
 from acu_spark.storage.stream import COUNT, Stream
 
 _KEPT_FACTS = ("solver", "feedback", "ratings", "input", "user_type", "item_type", "acus")
@@ -113,8 +113,8 @@ def begin(updater: Updater) -> None:
     settings = updater.settings
     if not settings.model:
         raise AcuError("update needs --model.")
-    base, output = StoredModel.open(settings.model), Run.start(settings.output).output
-    home, current = Manifest.open(settings.model).output, Manifest.find(output)
+    base, output = StoredModel.open(settings.model), files.absolute(settings.output)
+    home, current = Manifest.open(settings.model).output, check_output(output)
     if settings.feedback not in ("auto", base.facts["feedback"]):
         raise AcuError(f"The model's feedback is {base.facts['feedback']}. Leave --feedback out.")
     inside = os.path.realpath(output) == os.path.realpath(home) or output.startswith(f"{home}/runs")

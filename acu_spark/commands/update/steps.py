@@ -17,11 +17,12 @@ from acu_spark.stages.catalogue import describe_items
 from acu_spark.stages.cluster import Cluster
 from acu_spark.stages.dataset import block_count
 from acu_spark.storage import files
+from acu_spark.storage.live import LiveRun, live_run
 from acu_spark.storage.model import PUBLISHED, StoredModel, write_item_arrays
-from acu_spark.storage.runs import Manifest, Run
+from acu_spark.storage.runs import Manifest
 from acu_spark.storage.scratch import Scratch
 from acu_spark.storage.stream import COUNT, TOTAL, Stream
-from acu_spark.storage.upkeep import Lease, tidy_up
+from acu_spark.storage.upkeep import tidy_up
 
 KEEP = 30  # runs, unless --keep says otherwise
 ACU_TABLES = ("acus", "acu_ratings", "acu_factors", "acu_items", "acu_genres", "user_acus")
@@ -31,7 +32,7 @@ _OWN = (*ACU_TABLES, PUBLISHED, "items", "metrics")
 
 @dataclass(kw_only=True)
 class Step(Job):
-    lease: Lease  # by which a later job knows a killed step's files from a running one's
+    live: LiveRun
 
 
 @dataclass(frozen=True)
@@ -49,13 +50,10 @@ class Updater:
     @contextmanager
     def step(self) -> Iterator[Step]:
         """A run for `commit`. If the block fails, the output stays as it was."""
-        run = Run.start(self.settings.output)
-        lease, cluster = Lease(run), self.make_cluster(Scratch(run.work), self.settings.device)
-        try:
-            yield Step(self.settings, cluster, run, self.inputs, lease=lease)
-        finally:
-            lease.end()
-            run.abandon()
+        with live_run(self.settings.output) as live:
+            run = live.run
+            cluster = self.make_cluster(Scratch(run.work), self.settings.device)
+            yield Step(self.settings, cluster, run, self.inputs, live=live)
         tidy_up(run.output, self.settings.keep or KEEP)
 
 
@@ -113,5 +111,4 @@ def commit(job: Step, model: StoredModel, stream: Stream, steps: int = 1) -> Man
         "views": {"user_factors": stream.view(model.rated)},
         "tables": carried,
     }
-    job.lease.end()
-    return job.run.commit(facts)
+    return job.live.commit(facts)

@@ -1,0 +1,119 @@
+"""Make a run current: work out its manifest, and write it."""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+from typing import Any
+
+from acu_spark.storage import files, links
+from acu_spark.storage.runs import (
+    CORE_TABLES,
+    FORMAT_VERSION,
+    MANIFEST,
+    MODEL_FACTS,
+    PRODUCT,
+    Manifest,
+    Run,
+    exclusive,
+)
+
+log = logging.getLogger(__name__)
+
+# `user:password@`, or a token before the host of a web address. Azure's `container@` is no secret.
+_CREDENTIALS = re.compile(
+    r"(?<=://)[^/\s:@]*:(?!\d+/)[^\s@]*@|(?:(?<=http://)|(?<=https://))[^/\s]*@"
+)
+_PARAMETER = re.compile(r"([?&;][\w.-]+=)[^&;\s]*")
+
+
+def without_secrets(value: Any) -> Any:
+    """A JSON value whose URLs have no credentials, and `***` for the value of each parameter."""
+    if isinstance(value, dict):
+        return {key: without_secrets(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [without_secrets(inner) for inner in value]
+    if isinstance(value, str) and "://" in value:
+        return _PARAMETER.sub(r"\1***", _CREDENTIALS.sub("", value))
+    return value
+
+
+def commit(run: Run, facts: dict[str, Any], base: Manifest | None) -> Manifest:
+    """Make a run current. It inherits the tables that it does not outdate.
+
+    Args:
+        run: The run, with all its tables written.
+        facts: What the manifest records. `facts["tables"]` may name tables of earlier runs,
+            relative to the output, to carry along.
+        base: What was current when the run began. If the run's tables go with that model and
+            another job has replaced it, the run is finished but does not become current.
+    """
+    own = _own_content(run, facts)
+    with exclusive(run.output):
+        current = Manifest.find(run.output)
+        superseded = _depends_on_model(own) and _model_run(current) != _model_run(base)
+        content = {
+            "product": PRODUCT,
+            "format_version": FORMAT_VERSION,
+            "run_id": run.id,
+            "finished": datetime.now(UTC).isoformat(timespec="microseconds"),
+            **_inherit(base if superseded else current, own),
+            **({"superseded": True} if superseded else {}),
+        }
+        manifest = Manifest(run.output, content)
+        text = json.dumps(content, indent=1, allow_nan=False).encode()
+        files.write_bytes(run.manifest_path, text)
+        if superseded:
+            log.warning(
+                "Another job replaced the model in %s meanwhile. This run's tables belong to the "
+                "old model, so they are only in %s.",
+                run.output,
+                run.folder,
+            )
+        else:
+            files.write_bytes(f"{run.output}/{MANIFEST}", text)
+            links.point_latest(manifest, current)
+    return manifest
+
+
+def _own_content(run: Run, facts: dict[str, Any]) -> dict[str, Any]:
+    own = {**without_secrets(facts), "tables": dict(facts.get("tables", {})), "files": {}}
+    for entry in files.children(run.folder).values():
+        name = entry.base_name
+        if name[0].isalpha() and name != MANIFEST:
+            own["files" if entry.is_file else "tables"][name] = f"runs/{run.id}/{name}"
+    if "model" in own:
+        own["model_run"] = run.id
+    return own
+
+
+def _depends_on_model(own: dict[str, Any]) -> bool:
+    """Whether the run has no model of its own, and has tables that a new model would drop."""
+    others = own["tables"].keys() - CORE_TABLES - {"run_history", "bad_rows"}
+    return "model" not in own and "core_users" not in own["tables"] and bool(others)
+
+
+def _model_run(manifest: Manifest | None) -> str | None:
+    return manifest.content.get("model_run") if manifest else None
+
+
+def _inherit(earlier: Manifest | None, own: dict[str, Any]) -> dict[str, Any]:
+    """A new core outdates the core's tables, and a new model all the others."""
+    if not earlier:
+        return own
+    new_core = "core_users" in own["tables"]
+    new_model = "model" in own
+    kept = {
+        name: path
+        for name, path in earlier.content["tables"].items()
+        if not (new_core if name in CORE_TABLES else new_model) and name != "bad_rows"
+    }
+    if new_model:
+        return {**own, "tables": kept | own["tables"]}
+    facts = {key: earlier.content[key] for key in MODEL_FACTS if key in earlier.content}
+    return {
+        **facts,
+        **own,
+        "tables": kept | own["tables"],
+        "files": earlier.content["files"] | own["files"],
+    }
