@@ -97,18 +97,19 @@ def _model_run(manifest: Manifest | None) -> str | None:
     return manifest.content.get("model_run") if manifest else None
 
 
+def outdates(content: dict[str, Any], table: str) -> bool:
+    """A new core outdates the core's tables, a new model all the others, and any run `bad_rows`."""
+    if table in CORE_TABLES:
+        return "core_users" in content["tables"]
+    return "model" in content or table == "bad_rows"
+
+
 def _inherit(earlier: Manifest | None, own: dict[str, Any]) -> dict[str, Any]:
-    """A new core outdates the core's tables, and a new model all the others."""
     if not earlier:
         return own
-    new_core = "core_users" in own["tables"]
-    new_model = "model" in own
-    kept = {
-        name: path
-        for name, path in earlier.content["tables"].items()
-        if not (new_core if name in CORE_TABLES else new_model) and name != "bad_rows"
-    }
-    if new_model:
+    tables = earlier.content["tables"]
+    kept = {name: path for name, path in tables.items() if not outdates(own, name)}
+    if "model" in own:
         return {**own, "tables": kept | own["tables"]}
     facts = {key: earlier.content[key] for key in MODEL_FACTS if key in earlier.content}
     return {
