@@ -1,10 +1,14 @@
 """How CPU kernels are compiled and called."""
 
+import os
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
 import numpy as np
+
+from acu_spark.device import kernel_cache
 
 Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # what `frozen_rows` gives
 
@@ -12,7 +16,8 @@ Rows = tuple[np.ndarray, np.ndarray, np.ndarray]  # what `frozen_rows` gives
 def kernel(function: Callable[..., Any], **more: Any) -> Any:
     """Compile a serial loop that releases the GIL; Spark supplies the parallelism.
 
-    Multiply-adds may fuse but sums keep their order, so results repeat.
+    Multiply-adds may fuse but sums keep their order, so results repeat. The compiled code is cached
+    where Numba would put it, or else in a temporary folder, or else not at all.
     """
     options: dict[str, Any] = {
         "nogil": True,
@@ -20,10 +25,14 @@ def kernel(function: Callable[..., Any], **more: Any) -> Any:
         "error_model": "numpy",
         **more,
     }
-    try:
+    if os.path.exists(function.__code__.co_filename):
+        with suppress(RuntimeError):  # Numba finds no folder that it can write.
+            return numba.njit(cache=True, **options)(function)
+    with suppress(OSError, RuntimeError):
+        copy = kernel_cache.source_copy(function.__module__)
+        function.__code__ = function.__code__.replace(co_filename=copy)
         return numba.njit(cache=True, **options)(function)
-    except RuntimeError:  # Imported from an archive, or with nowhere to write the cache.
-        return numba.njit(**options)(function)
+    return numba.njit(**options)(function)
 
 
 def leaf(function: Callable[..., Any]) -> Any:
