@@ -1,6 +1,8 @@
 """A model that serves one user at a time, with no Spark and no JVM."""
 
 import os
+import re
+import sys
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +18,7 @@ from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel, from_lists
 
 History = Mapping[Any, float] | Iterable[Hashable]  # {item: rating}, or items without ratings
+Items = Iterable[Hashable] | str | int  # item ids, or one id
 
 
 class Recommendation(NamedTuple):
@@ -57,20 +60,34 @@ class _Places(dict[Any, int]):
 
     def __init__(self, item_ids: list[Any]) -> None:
         super().__init__((item, at) for at, item in enumerate(item_ids))
-        self._texts, self._unknown = {str(item): at for item, at in self.items()}, len(item_ids)
+        self._texts = {str(item): at for item, at in self.items()}
+        self._unknown = len(item_ids)
 
     def __missing__(self, item: Hashable) -> int:
         return self._texts.get(str(item), self._unknown)
 
 
 class Model:
-    """Everything is read when it is loaded and never changes, so threads can share it."""
+    """A trained model, as `load` returns it. It never changes, so threads can share it.
+
+    A `history` is what one user has done: `{item: rating}`, or a list of items, each of which then
+    counts as an average rating. A pandas Series may be either: ratings indexed by item, or item
+    ids. Ids may be numbers or text, and items that the model does not know are allowed.
+
+    Attributes:
+        item_ids: The ids of the items that the model knows.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         stored = StoredModel.open(path)
-        self._device, self._predictor = pick_device("cpu"), stored.predictor()
+        self._device = pick_device("cpu")
+        self._predictor = stored.predictor()
         self._catalogues = self._predictor.catalogues()
         self._mean = stored.scale.mean if stored.rated else 1.0
+        self._scale = stored.scale if stored.rated else None
+        self._limits = (-sys.float_info.max, sys.float_info.max)
+        if self._scale and self._scale.low < self._scale.high:
+            self._limits = self._scale.limits
         self.item_ids: list[Any] = stored.item_ids().to_pylist()
         self._titles = stored.titles().to_pylist()
         self._places = _Places(self.item_ids)
@@ -85,18 +102,37 @@ class Model:
     def _find(self, items: Iterable[Hashable]) -> np.ndarray:
         return np.fromiter(map(self._places.__getitem__, items), np.int32)
 
-    def _row(self, history: History) -> sp.csr_array:
-        if isinstance(history, str):
+    def _find_items(self, items: Items) -> np.ndarray:
+        if isinstance(items, str) and "," in items and self._places[items] == len(self.item_ids):
+            raise AcuError(f"{items!r} is not one item. Give several items as a list.")
+        return self._find([items] if isinstance(items, str | int | np.integer) else items)
+
+    def _ratings_by_item(self, history: Any) -> dict[Any, float]:
+        if isinstance(history, str | bytes) or getattr(history, "ndim", 1) != 1:
             raise AcuError("A history is a mapping of items to ratings, or a list of items.")
-        given: Any = history if hasattr(history, "items") else dict.fromkeys(history, self._mean)
-        if not isinstance(given, dict):  # Such as a pandas Series.
-            given = dict(given.items())
+        is_series = hasattr(history, "items") and hasattr(history, "dtype")
+        if not hasattr(history, "items") or (is_series and _holds_item_ids(history)):
+            return dict.fromkeys(history, self._mean)
+        return dict(history.items())
+
+    def _refusal(self, ratings: np.ndarray) -> AcuError:
+        if not self._scale or not np.isfinite(ratings).all():
+            return AcuError("Every rating of a history must be a finite number.")
+        furthest = ratings[np.abs(ratings - (self._scale.low + self._scale.high) / 2).argmax()]
+        return AcuError(
+            f"The rating {furthest:g} is far outside the model's scale, {self._scale.low:g} to "
+            f"{self._scale.high:g}. Give ratings on that scale, or a list of items without ratings."
+        )
+
+    def _row(self, history: History) -> sp.csr_array:
+        given = history if isinstance(history, dict) else self._ratings_by_item(history)
         try:
             ratings = np.fromiter(given.values(), float, len(given))
         except (TypeError, ValueError):
             ratings = np.array([np.nan])
-        if not np.isfinite(ratings).all():
-            raise AcuError("Every rating of a history must be a finite number.")
+        low, high = self._limits
+        if given and not low <= np.minimum.reduce(ratings) <= np.maximum.reduce(ratings) <= high:
+            raise self._refusal(ratings)
         places = self._find(given)
         order = places.argsort()
         return sparse.one_row(places[order], ratings[order], len(self.item_ids) + 1)
@@ -112,22 +148,44 @@ class Model:
             raise AcuError(f"The model does not know the item {item!r}.")
         return place
 
-    def predict(self, history: History, items: Iterable[Hashable]) -> np.ndarray:
-        """The user's rating of each item; for implicit data, its score."""
-        places = self._find(items)
+    def predict(self, history: History, items: Items) -> np.ndarray:
+        """Predict how one user would rate some items.
+
+        Args:
+            history: The user's `{item: rating}`, or a list of items.
+            items: The ids of the items to predict.
+
+        Returns:
+            A rating for each of `items`, within the model's scale. For implicit data it is the
+            item's score in lists.
+
+        Example:
+            >>> ratings = model.predict({1: 5.0, 8: 1.0}, [25, 20])
+        """
+        places = self._find_items(items)
         return self._predictor.predict(
             self._device, self._row(history), np.zeros_like(places), places
         )
 
-    def predict_interval(
-        self, history: History, items: Iterable[Hashable], level: float = 0.9
-    ) -> Interval:
-        """Predictions, with ranges that should hold the share `level` of real ratings."""
+    def predict_interval(self, history: History, items: Items, level: float = 0.9) -> Interval:
+        """Predict ratings, each with a range around it. The model must have been given ratings.
+
+        Args:
+            history: The user's `{item: rating}`, or a list of items.
+            items: The ids of the items to predict.
+            level: The share of real ratings that the ranges should hold, between 0 and 1.
+
+        Returns:
+            The arrays `prediction`, `low` and `high`, with a number for each of `items`.
+
+        Example:
+            >>> prediction, low, high = model.predict_interval({1: 5.0}, [25, 20], level=0.8)
+        """
         if not 0 < level < 1:
             raise AcuError(f"level must be between 0 and 1, not {level!r}.")
         rating = self._channel("rating", "an interval")
         return Interval(
-            *rating.interval(self._device, self._row(history), self._find(items), level)
+            *rating.interval(self._device, self._row(history), self._find_items(items), level)
         )
 
     def recommend(
@@ -135,15 +193,30 @@ class Model:
         history: History,
         top: int = 10,
         include_seen: bool = False,
-        allow: Iterable[Hashable] | None = None,
-        deny: Iterable[Hashable] | None = None,
+        allow: Items | None = None,
+        deny: Items | None = None,
     ) -> list[Recommendation]:
-        """At most `top` items, best first."""
+        """List the best items for one user.
+
+        Args:
+            history: The user's `{item: rating}`, or a list of items.
+            top: The most items to list.
+            include_seen: Whether the items of the history may be listed.
+            allow: If given, only these items are listed.
+            deny: Items that are never listed.
+
+        Returns:
+            Tuples of `item_id`, `score`, `title` and `source`, best first. `source` is "popular"
+            if the model knows no item of the history, and otherwise "personal".
+
+        Example:
+            >>> titles = [one.title for one in model.recommend({1: 5.0, 8: 1.0}, top=3, deny=[2])]
+        """
         catalogues = self._catalogues
         if allow is not None or deny is not None:
             offered = np.full(len(self.item_ids) + 1, allow is None)
-            offered[self._find([] if allow is None else allow)] = True
-            offered[self._find([] if deny is None else deny)] = False
+            offered[self._find_items([] if allow is None else allow)] = True
+            offered[self._find_items([] if deny is None else deny)] = False
             catalogues = catalogues[0].only(offered), catalogues[1].only(offered)
         items, scores, cold = self._predictor.recommend(
             self._device, self._row(history), _count(top), catalogues, include_seen
@@ -156,7 +229,18 @@ class Model:
         ]
 
     def nearest_acus(self, history: History, top: int = 3) -> list[NearAcu]:
-        """The ACUs whose members are most like this user."""
+        """Find the ACUs whose members are most like one user.
+
+        Args:
+            history: The user's `{item: rating}`, or a list of items.
+            top: The most ACUs to list.
+
+        Returns:
+            Tuples of `acu_id`, `distance` and `label`, nearest first.
+
+        Example:
+            >>> label = model.nearest_acus({1: 5.0, 8: 1.0})[0].label
+        """
         if not self._acus:
             raise AcuError("This model has no ACU positions. Those of the bayes solver have.")
         labels, centres = self._acus
@@ -173,8 +257,21 @@ class Model:
         return Catalogue.build(affinity.directions, known_items(len(self.item_ids) + 1))
 
     def similar_items(self, item: Hashable, top: int = 10) -> list[SimilarItem]:
-        """The items that the same kinds of user pick, by cosine in the affinity factors."""
-        catalogue, place = self._directions, self._known(item)
+        """Find the items that the same kinds of user pick.
+
+        Args:
+            item: The id of an item that the model knows.
+            top: The most items to list.
+
+        Returns:
+            Tuples of `item_id`, `similarity` and `title`, most similar first. The similarity is a
+            cosine in the affinity factors.
+
+        Example:
+            >>> titles = [one.title for one in model.similar_items(13, top=3)]
+        """
+        catalogue = self._directions
+        place = self._known(item)
         query = self._predictor.affinity.directions(np.array([place]))
         items, cosines = catalogue.top(self._device, query, self._row([item]), _count(top))
         return [
@@ -184,12 +281,24 @@ class Model:
         ]
 
     def explain(self, history: History, item: Hashable) -> list[Reason]:
-        """The history's known items, with the one that does most for `item` first.
+        """Say what each item of a history does for one item's score and predicted rating.
 
-        The scores add up to the item's score, less any trend from a stream. The ratings add up
-        to the prediction's distance from that of an empty history, before it is held to the scale.
+        Args:
+            history: The user's `{item: rating}`, or a list of items.
+            item: The id of an item that the model knows.
+
+        Returns:
+            A tuple of `item_id`, `title`, `score` and `rating` for each known item of the history,
+            highest score first. The scores add up to the item's score, less any trend from a
+            stream. The ratings add up to the prediction's distance from that of an empty history,
+            before it is held to the scale. They are None for implicit data.
+
+        Example:
+            >>> because_of = model.explain({1: 5.0, 8: 1.0}, 25)[0].title
         """
-        row, place, rating = self._row(history), self._known(item), self._predictor.rating
+        row = self._row(history)
+        place = self._known(item)
+        rating = self._predictor.rating
         scores = self._channel("affinity", "explain").effects(self._predictor.picks(row), place)
         ratings = rating.effects(self._device, row, place).tolist() if rating else [None] * row.nnz
         reasons = [
@@ -202,6 +311,26 @@ class Model:
         return sorted(reasons, key=lambda reason: -reason.score)
 
 
+def _holds_item_ids(series: Any) -> bool:
+    """Whether a pandas Series holds item ids, and not ratings indexed by item."""
+    kind = series.infer_objects().dtype.kind
+    name = str(series.name).lower()
+    named_rating = re.search("rating|score|stars", name) is not None
+    if not named_rating and (kind not in "iufb" or re.search("id$|item", name)):
+        return True
+    index = series.index
+    if index.name is not None or index.dtype.kind not in "iu" or series.empty:
+        return False
+    if series.name is None and kind == "f":
+        return False
+    if not named_rating and kind in "iu" and index.tolist() == list(range(len(index))):
+        return True
+    raise AcuError(
+        "It is not clear whether this Series holds item ids, or ratings indexed by item. "
+        "Give `series.tolist()` for item ids, or `series.to_dict()` for ratings."
+    )
+
+
 def _count(top: int) -> int:
     if not isinstance(top, int | np.integer) or top < 1:
         raise AcuError(f"top must be a whole number from 1, not {top!r}.")
@@ -209,5 +338,19 @@ def _count(top: int) -> int:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Open the model in an output folder, or in one of its runs."""
+    """Read a trained model into memory, to serve users without Spark.
+
+    Args:
+        path: The output folder of `condense`, `train-acu` or `update`, or one of its runs.
+
+    Returns:
+        The `Model`. It does not follow later runs: call `load` again for those.
+
+    Raises:
+        AcuError: If the folder holds no model.
+
+    Example:
+        >>> model = acu_spark.load(folder)
+        >>> best = model.recommend({1: 5.0, 8: 1.0}, top=10)
+    """
     return Model(path)

@@ -23,6 +23,7 @@ from acu_spark.algorithms.interfaces import Stored, with_unknown
 from acu_spark.device import Array, Device
 
 GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
+LEEWAY = 0.5  # how far a new rating may lie outside the scale, as a share of its width
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,12 @@ class Scale:
         low = float(lows.min())
         high = float(highs.max())
         return cls(low, high, float(mean), float(variance**0.5) if low < high else 1.0)
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        """The least and the greatest new rating that can be meant for this scale."""
+        slack = LEEWAY * (self.high - self.low)
+        return self.low - slack, self.high + slack
 
     def standardise(self, ratings: np.ndarray) -> np.ndarray:
         """Ratings as float32 deviations from the mean."""
