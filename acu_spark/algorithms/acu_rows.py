@@ -11,39 +11,46 @@ from acu_spark.algorithms.affinity_model import damped
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device import Device
 
-PICK_FACTORS = 32  # of the affinity channel, that users are clustered on
-PICK_WEIGHT = 0.5  # the length of that part, against 1 for a typical taste
+AFFINITY_FACTORS = 32  # of the affinity channel, that users are clustered on
+AFFINITY_WEIGHT = 0.5  # the length of that part, against 1 for a typical user's rating factors
 AFFINITY_SPREAD = 0.7  # of the population's; at full spread a third of affinities fall below 0
 
 
 def _factor_sizes(model: Predictor) -> np.ndarray:
-    """How far one unit of each taste moves a typical rating."""
+    """How far one unit of each rating factor moves a typical rating."""
     if not model.rating:
         return np.empty(0, np.float32)
     counts = model.affinity.counts
-    return np.sqrt(counts @ model.rating.factors**2 / counts.sum()).astype(np.float32)
+    squares = np.zeros(model.rating.rank)
+    for part in sparse.item_steps(len(counts)):
+        squares += counts[part] @ model.rating.factors[part] ** 2
+    return np.sqrt(squares / counts.sum()).astype(np.float32)
 
 
 def user_vectors(
     device: Device, model: Predictor, histories: sp.csr_array
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Users' tastes, and their damped rows of picks in the affinity factors."""
+    """Users' (users, rating rank) factors, and (users, affinity rank) affinities.
+
+    The affinities are their damped 0/1 rows times the affinity channel's vectors.
+    """
     nothing = np.empty((histories.shape[0], 0), np.float32)
-    tastes = model.rating.fold_in(device, histories) if model.rating else nothing
+    factors = model.rating.fold_in(device, histories) if model.rating else nothing
     picks = damped(sparse.pattern(histories), model.affinity.weights)
-    return tastes, device.get(device.product(picks, device.put(model.affinity.vectors)))
+    return factors, device.get(device.product(picks, device.put(model.affinity.vectors)))
 
 
-def positions(model: Predictor, tastes: np.ndarray, picks: np.ndarray) -> np.ndarray:
+def positions(model: Predictor, factors: np.ndarray, affinities: np.ndarray) -> np.ndarray:
     """Where users stand for clustering: how they rate, beside the direction of what they pick."""
-    sizes, picks = _factor_sizes(model), picks[:, :PICK_FACTORS]
-    direction = picks / np.maximum(np.linalg.norm(picks, axis=1, keepdims=True), 1e-12)
-    rated = tastes * (sizes / max(float(np.linalg.norm(sizes)), 1e-12))
-    return np.hstack([rated, PICK_WEIGHT * direction]).astype(np.float32)
+    sizes = _factor_sizes(model)
+    leading = affinities[:, :AFFINITY_FACTORS]
+    direction = leading / np.maximum(np.linalg.norm(leading, axis=1, keepdims=True), 1e-12)
+    rated = factors * (sizes / max(float(np.linalg.norm(sizes)), 1e-12))
+    return np.hstack([rated, AFFINITY_WEIGHT * direction]).astype(np.float32, copy=False)
 
 
 def _nearest_orthonormal(matrix: np.ndarray) -> np.ndarray:
-    """Orthogonal Procrustes."""
+    """U V' of the matrix's SVD: the orthogonal Procrustes solution (Schonemann 1966)."""
     if not matrix.size:
         return matrix
     left, _, right = np.linalg.svd(matrix, full_matrices=False)
@@ -59,36 +66,40 @@ class AcuRows:
 
     @classmethod
     def spread(
-        cls, model: Predictor, tastes: np.ndarray, picks: np.ndarray, users: int
+        cls, model: Predictor, factors: np.ndarray, affinities: np.ndarray, users: int
     ) -> "AcuRows":
         """Move centroids as little as possible so that they vary as the population does.
 
+        `factors` and `affinities` are each cluster's mean `user_vectors`, over `users` in all.
         Centroids vary less than their members. Once the spread is restored, folding a user in
         against the rows is the same as folding them in against the model.
         """
-        count, affinity = len(tastes), model.affinity
+        count = len(factors)
+        channel = model.affinity
         centring = scipy.linalg.helmert(count)
-        tastes = centring.T @ _nearest_orthonormal(centring @ tastes * _factor_sizes(model) ** 2)
-        roots = np.sqrt(affinity.strengths)
-        picks = _nearest_orthonormal(picks * roots) * roots
-        picks += (AFFINITY_SPREAD - 1) * (picks - picks.mean(axis=0))
+        factors = centring.T @ _nearest_orthonormal(centring @ factors * _factor_sizes(model) ** 2)
+        roots = np.sqrt(channel.strengths)
+        affinities = _nearest_orthonormal(affinities * roots) * roots
+        affinities += (AFFINITY_SPREAD - 1) * (affinities - affinities.mean(axis=0))
         # The mean row should sum to the mean user's number of picks.
-        total = picks.mean(axis=0) @ (affinity.vectors.T @ (1 / affinity.weights))
-        picks *= affinity.counts.sum() / users / total
-        return cls((tastes * count**0.5).astype(np.float32), picks.astype(np.float32))
+        total = affinities.mean(axis=0) @ (channel.vectors.T @ (1 / channel.weights))
+        affinities *= channel.counts.sum() / users / total
+        return cls((factors * count**0.5).astype(np.float32), affinities.astype(np.float32))
 
     def dense(
         self, device: Device, model: Predictor, acus: slice
     ) -> tuple[np.ndarray | None, np.ndarray]:
-        """Some ACUs' ratings of, and affinities for, every item."""
+        """Some ACUs' (acus, items) ratings, or None for implicit data, and their affinities."""
 
         def expand(rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
             return device.get(device.put(rows[acus]) @ device.put(vectors[:-1]).T)
 
-        affinities = np.maximum(expand(self.affinities, model.affinity.vectors), 0)
+        ratings = None
+        if model.rating:
+            ratings = expand(self.factors, model.rating.factors)
+            ratings += model.rating.means[:-1]
+            ratings = model.rating.scale.restore(ratings)
+        affinities = expand(self.affinities, model.affinity.vectors)
+        np.maximum(affinities, 0, out=affinities)
         affinities /= model.affinity.weights[:-1]
-        if not (rating := model.rating):
-            return None, affinities
-        return rating.scale.restore(
-            expand(self.factors, rating.factors) + rating.means[:-1]
-        ), affinities
+        return ratings, affinities

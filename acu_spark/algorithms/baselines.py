@@ -9,24 +9,18 @@ from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.device import Device
 
-DAMPINGS = (
-    4.0,
-    0.5,
-    1.0,
-    2.0,
-    8.0,
-    16.0,
-    32.0,
-)  # made-up average ratings; the first is the default
+# Made-up average ratings. The first is the default.
+DAMPINGS = (4.0, 0.5, 1.0, 2.0, 8.0, 16.0, 32.0)
 
 
-def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], trial: Split) -> RatingModel:
-    """One factor of ones makes the taste a user bias, and the noise its damping."""
-    ones, users = np.ones((len(item_means[0]), 1), np.float32), sparse.entry_rows(trial.probe)
+def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], split: Split) -> RatingModel:
+    """With one item factor of ones, a user's factor is their bias, and the noise damps it."""
+    ones = np.ones((len(item_means[0]), 1), np.float32)
+    users = sparse.entry_rows(split.probe)
 
     def error(model: RatingModel) -> float:
-        predicted = model.predict(model.fold_in(device, trial.history), users, trial.probe.indices)
-        return float(((predicted - trial.probe.data) ** 2).sum())
+        predicted = model.predict(model.fold_in(device, split.history), users, split.probe.indices)
+        return float(((predicted - split.probe.data) ** 2).sum())
 
     models = (
         RatingModel(scale, means.astype(np.float32), ones, 0 * ones[:, 0], damping)
@@ -35,12 +29,17 @@ def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], trial: Sp
     return min(models, key=error)
 
 
-def user_mean(device: Device, scale: Scale, width: int, trial: Split) -> RatingModel:
-    return _tuned(device, scale, [np.zeros(width)], trial)
+def user_mean(device: Device, scale: Scale, width: int, split: Split) -> RatingModel:
+    """Each user's damped mean rating, for every one of `width` = items + 1."""
+    return _tuned(device, scale, [np.zeros(width)], split)
 
 
 def biases(
-    device: Device, scale: Scale, counts: np.ndarray, sums: np.ndarray, trial: Split
+    device: Device, scale: Scale, counts: np.ndarray, sums: np.ndarray, split: Split
 ) -> RatingModel:
+    """The overall mean, plus a damped bias for the item and one for the user (Koren 2008).
+
+    `counts` and `sums` are those of each item's ratings, (items + 1,).
+    """
     excess = (sums - counts * scale.mean) / scale.deviation
-    return _tuned(device, scale, [excess / (counts + damping) for damping in DAMPINGS], trial)
+    return _tuned(device, scale, [excess / (counts + damping) for damping in DAMPINGS], split)

@@ -1,4 +1,8 @@
-"""k-means in which no cluster falls below a least size."""
+"""k-means in which no cluster falls below a least size.
+
+Points are (points, width) and centres (clusters, width), both on the device. The steps are Lloyd's,
+with the start of Arthur and Vassilvitskii, "k-means++" (2007).
+"""
 
 import numpy as np
 import scipy.sparse as sp
@@ -11,7 +15,8 @@ ROUNDS = 25
 
 def assign(device: Device, points: Array, centres: Array) -> np.ndarray:
     """The nearest centre of each point."""
-    labels, halves = np.empty(len(points), np.int64), (centres * centres).sum(axis=1) / 2
+    labels = np.empty(len(points), np.int64)
+    halves = (centres * centres).sum(axis=1) / 2
     for part in sparse.steps(len(points), device.cells // len(centres)):
         labels[part] = device.get((halves - points[part] @ centres.T).argmin(axis=1))
     return labels
@@ -42,12 +47,15 @@ def squared_distances(device: Device, points: Array, centres: Array) -> np.ndarr
 
 def seed(device: Device, points: Array, count: int, rng: np.random.Generator) -> Array:
     """k-means++: each new centre is a point, drawn by its squared distance from the others."""
-    chosen, odds = [], np.ones(len(points))
+    chosen = []
+    weights = np.ones(len(points))
     for turn in range(count):
-        ladder = np.cumsum(odds)
-        chosen.append(min(int(np.searchsorted(ladder, rng.random() * ladder[-1])), len(odds) - 1))
+        cumulative = np.cumsum(weights)
+        chosen.append(
+            min(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])), len(weights) - 1)
+        )
         reach = squared_distances(device, points, points[chosen[-1]])
-        odds = np.minimum(odds, reach) if turn else reach
+        weights = np.minimum(weights, reach) if turn else reach
     return points[device.put(np.array(chosen))]
 
 
@@ -72,7 +80,8 @@ def kmeans(
     """Labels and centroids, starting from `centres`. There must be `least` points for each."""
     labels = np.empty(0, np.int64)
     for _ in range(rounds):
-        before, labels = labels, assign(device, points, centres)
+        before = labels
+        labels = assign(device, points, centres)
         fill(device, points, centres, labels, least)
         centres = centroids(device, points, labels, len(centres))
         if np.array_equal(before, labels):

@@ -25,9 +25,12 @@ class Split:
         return cls(history[both], probe[both])
 
     @classmethod
-    def split(cls, ratings: sp.csr_array, luck: np.ndarray, folds: int = 1) -> "Split":
-        """Probe a fifth of the ratings, by each one's `luck`. Each fold repeats the users."""
-        probes = [(luck * FOLDS).astype(int) == fold for fold in range(folds)]
+    def split(cls, ratings: sp.csr_array, draws: np.ndarray, folds: int = 1) -> "Split":
+        """Probe a fifth of the (users, items + 1) `ratings`. Each fold repeats the users.
+
+        `draws` has a uniform number in [0, 1) for each stored rating.
+        """
+        probes = [(draws * FOLDS).astype(int) == fold for fold in range(folds)]
         return cls.of(
             sparse.stack([sparse.keep_entries(ratings, ~probe) for probe in probes]),
             sparse.stack([sparse.keep_entries(ratings, probe) for probe in probes]),
@@ -68,6 +71,7 @@ def rating_sums(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarr
 
 
 def list_sums(lists: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
+    """Like `rating_sums`, for the recall and the nDCG of (users, depth) lists."""
     recalls, ndcgs = list_quality(lists, probe)
     return {
         f"recall@{lists.shape[1]}": np.array([recalls.sum(), len(recalls)]),
@@ -76,5 +80,6 @@ def list_sums(lists: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
 
 
 def finish(metric: str, sums: np.ndarray) -> float:
+    """A metric's value, from its total and its count."""
     mean = float(sums[0] / sums[1])
     return mean**0.5 if metric == "rmse" else mean

@@ -13,7 +13,8 @@ from acu_spark.algorithms import kmeans, sparse
 from acu_spark.device import Array, Device
 from acu_spark.errors import AcuError
 
-FIT_STEPS, CYCLE_STEPS = 50, 20  # of the inner loop: first U_i alone, and then all in turn
+FIT_STEPS = 50  # of the inner loop, on U_i alone
+CYCLE_STEPS = 20  # and then on all in turn
 ITEM_STEP = 0.1  # the default alpha, as a share of 1 over the curvature of the items' error
 POWER_STEPS = 5
 DIVERGED = 10.0  # times the size of the ratings, for the errors
@@ -60,7 +61,9 @@ def centred(rows: sp.csr_array) -> sp.csr_array:
 
 
 def z_scores(rows: sp.csr_array) -> sp.csr_array:
-    rows, counts = centred(rows), sparse.row_counts(rows)
+    """Each user's ratings less their mean, over their deviation."""
+    counts = sparse.row_counts(rows)
+    rows = centred(rows)
     deviations = np.sqrt(sparse.row_sums(rows, rows.data**2) / np.maximum(counts, 1))
     scores = rows.data / np.repeat(np.where(deviations > 0, deviations, 1), counts)
     return sparse.refill(rows, scores.astype(np.float32))
@@ -164,7 +167,8 @@ def train_block(
     beta = safe_beta(device, batch, block.items) if rates.beta is None else rates.beta
     users = normalised(device, random_users(device, rng, batch.shape[0], block.rank), length)
     for step in range(FIT_STEPS + CYCLE_STEPS):
-        errors, turn = errors_of(device, batch, users, block.items), max(step - FIT_STEPS, 0)
+        errors = errors_of(device, batch, users, block.items)
+        turn = max(step - FIT_STEPS, 0)
         _check(errors)
         if turn % 2 == 0:
             users = gradient_step(device, errors, users, block.items, beta, rates.user_penalty)
@@ -174,7 +178,8 @@ def train_block(
             acus = means_update(device, users, sparse.row_counts(batch), block.acus, rates.eta)
             block = replace(block, acus=acus)
         else:
-            transposed, penalty = sp.csr_array(errors.T), rates.item_penalty
+            transposed = sp.csr_array(errors.T)
+            penalty = rates.item_penalty
             items = gradient_step(device, transposed, block.items, users, alpha, penalty)
             block = replace(block, items=items)
         block, to_users = orthonormalise(device, block)

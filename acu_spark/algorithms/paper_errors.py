@@ -9,14 +9,16 @@ from acu_spark.device import Array, Device
 
 TRAINING_ERROR = 0.2  # where the paper stops fitting
 MOST_STEPS = 500
-PATIENCE, PROGRESS = 10, 1e-3  # the fit also stops when so many steps gain less than this
+PATIENCE = 10  # the fit also stops when so many steps gain less than `PROGRESS`
+PROGRESS = 1e-3
 
 
 def fit_users(
     device: Device, ratings: sp.csr_array, items: Array, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """User vectors with unit columns for fixed `items`, and their mean absolute error."""
-    beta, seen = paper.safe_beta(device, ratings, items), []
+    beta = paper.safe_beta(device, ratings, items)
+    seen = []
     users = paper.random_users(device, rng, ratings.shape[0], items.shape[1])
     while True:
         users = paper.normalised(device, users, 1)
@@ -29,11 +31,11 @@ def fit_users(
 
 
 def item_vectors_error(
-    device: Device, trial: Split, items: Array, rng: np.random.Generator
+    device: Device, split: Split, items: Array, rng: np.random.Generator
 ) -> tuple[float, float]:
     """Algorithm 2 from its line 6: the mean absolute error on the probe, and on the history."""
-    users, training_error = fit_users(device, trial.history, items, rng)
-    errors = paper.errors_of(device, trial.probe, users, items)
+    users, training_error = fit_users(device, split.history, items, rng)
+    errors = paper.errors_of(device, split.probe, users, items)
     return float(np.abs(errors.data).mean()), training_error
 
 

@@ -14,6 +14,8 @@ MOOD = 0.35  # deviations by which members rate above or below everyone to be na
 
 @dataclass(frozen=True)
 class Totals:
+    """What is true of all users together."""
+
     users: int
     counts: np.ndarray  # (items,)
     means: np.ndarray | None  # (items,) mean ratings; None for implicit data
@@ -23,6 +25,8 @@ class Totals:
 
 @dataclass(frozen=True)
 class Persona:
+    """How one ACU's members differ from all users."""
+
     liked: np.ndarray  # items, the most distinctive first
     disliked: np.ndarray
     genres: np.ndarray  # those that the members surely favour, the most favoured first
@@ -42,26 +46,31 @@ def _best(scores: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:SHOWN]]
 
 
-def describe(everyone: Totals, support: np.ndarray, sums: np.ndarray) -> Persona:
-    """`support` and `sums` are the count and the sum of the members' ratings of each item.
+def describe(totals: Totals, support: np.ndarray, sums: np.ndarray) -> Persona:
+    """`support` and `sums` are the (items,) count and sum of the members' ratings of each item.
 
     Expectations allow for how active and how generous the members are, so that neither
     blockbusters nor a general mood fill the lists.
     """
-    activity = support.sum() / everyone.counts.sum()
-    seen, expected = everyone.genres @ support, everyone.genres @ everyone.counts * activity
-    favour, rated = _surprise(seen, expected), np.flatnonzero(support >= FEWEST_RATERS)
+    activity = support.sum() / totals.counts.sum()
+    seen = totals.genres @ support
+    expected = totals.genres @ totals.counts * activity
+    favour = _surprise(seen, expected)
+    rated = np.flatnonzero(support >= FEWEST_RATERS)
     raters = support[rated]
-    picked = _surprise(raters, everyone.counts[rated] * activity)
-    if everyone.means is None:
-        liked, disliked, generosity = _best(picked, picked > 0), rated[:0], None
+    picked = _surprise(raters, totals.counts[rated] * activity)
+    if totals.means is None:
+        liked = _best(picked, picked > 0)
+        disliked = rated[:0]
+        generosity = None
     else:
-        generosity = float((sums.sum() - support @ everyone.means) / support.sum())
-        means, usual = sums[rated] / raters, sums.sum() / support.sum()
-        fondness = (means - everyone.means[rated] - generosity) * raters**0.5 / everyone.deviation
-        liked = _best(picked + fondness, (picked + fondness > 0) & (means >= usual))
+        generosity = float((sums.sum() - support @ totals.means) / support.sum())
+        means = sums[rated] / raters
+        usual = sums.sum() / support.sum()
+        z_scores = (means - totals.means[rated] - generosity) * raters**0.5 / totals.deviation
+        liked = _best(picked + z_scores, (picked + z_scores > 0) & (means >= usual))
         disliked = _best(
-            -fondness, (fondness < 0) & (means < np.minimum(usual, everyone.means[rated]))
+            -z_scores, (z_scores < 0) & (means < np.minimum(usual, totals.means[rated]))
         )
     lifts = seen / np.maximum(expected, 1e-12)
     return Persona(

@@ -15,7 +15,6 @@ from acu_spark.device import Array, Device, keys
 from acu_spark.device.panels import Panels
 
 ItemVectors = Callable[[np.ndarray | slice], np.ndarray]  # some items' (items, width) vectors
-STEP_ITEMS = 4096  # whose vectors are made at once
 PAIR_CELLS = 1 << 16  # of the pairs that are scored at once, so that they stay in cache
 
 
@@ -35,7 +34,7 @@ class Catalogue:
     @classmethod
     def build(cls, vectors: ItemVectors, offered: np.ndarray) -> "Catalogue":
         """Like `of`, for vectors that are made a few at a time, and so are held only once."""
-        parts = map(vectors, sparse.steps(len(offered), STEP_ITEMS))
+        parts = map(vectors, sparse.item_steps(len(offered)))
         squares = np.concatenate([np.einsum("ij,ij->i", part, part) for part in parts])
         items = np.flatnonzero(offered)[np.argsort(-squares[offered], kind="stable")]
         places = np.full(len(offered), len(items), np.int32)

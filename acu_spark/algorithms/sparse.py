@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
+STEP_ITEMS = 1 << 14  # rows of an item-sized array that are worked on at once
 _EMPTY = sp.csr_array((1, 1))
 
 
@@ -21,6 +22,7 @@ def from_counts(
 
 
 def row_counts(matrix: sp.csr_array) -> np.ndarray:
+    """The number of stored entries in each row."""
     return matrix.indptr[1:] - matrix.indptr[:-1]
 
 
@@ -85,6 +87,7 @@ def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array
 
 
 def pattern(matrix: sp.csr_array) -> sp.csr_array:
+    """The 0/1 matrix of the stored entries."""
     return refill(matrix, np.ones(matrix.nnz, np.float32))
 
 
@@ -93,6 +96,7 @@ def widen(matrix: sp.csr_array, width: int) -> sp.csr_array:
 
 
 def keep_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
+    """The matrix with only the stored entries for which `keep` is true."""
     counts = np.diff(np.append(0, np.cumsum(keep))[matrix.indptr])
     return from_counts(counts, matrix.indices[keep], matrix.data[keep], matrix.shape[1])
 
@@ -118,3 +122,8 @@ def steps(count: int, size: int) -> list[slice]:
     """`range(count)` in slices of at most `size`."""
     size = max(size, 1)
     return [slice(first, min(first + size, count)) for first in range(0, count, size)]
+
+
+def item_steps(count: int) -> list[slice]:
+    """Slices of the items, so that no temporary array is the size of the catalogue."""
+    return steps(count, STEP_ITEMS)

@@ -31,7 +31,10 @@ class Device(Protocol):
     def product(self, sparse: sp.csr_array, dense: Array) -> Array:
         """`sparse @ dense` in float32. Over packed outer products, it is per-row Gram matrices."""
 
-    def cross(self, left: sp.csr_array, right: sp.csr_array) -> Array:
+    def cross_operand(self, rows: sp.csr_array) -> Any:
+        """Rows in the form that `cross` takes, which is worth keeping for several products."""
+
+    def cross(self, left: Any, right: Any) -> Array:
         """The dense `left @ right.T` in float32, for rows that are a tenth full or more."""
 
     def sampled(self, sparse: sp.csr_array, left: Array, right: Array) -> Array:

@@ -1,16 +1,23 @@
 """The device primitives on a CPU."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device import Device, cpu_nearest, cpu_products, cpu_top, keys
 from acu_spark.device.cpu_posterior import posteriors
-from acu_spark.device.jit import frozen, frozen_rows
+from acu_spark.device.jit import Rows, frozen, frozen_rows
 from acu_spark.device.panels import Panels
 from acu_spark.device.simd import LANES, new_panel
 from acu_spark.device.tile import Side
+
+MOST_PANEL_ROWS = 1 << 18  # 64 MiB
+
+
+class Banded(NamedTuple):
+    height: int
+    bands: Rows  # from `cpu_products.in_bands`
 
 
 class Cpu(Device):
@@ -27,22 +34,27 @@ class Cpu(Device):
         return array
 
     def product(self, sparse: sp.csr_array, dense: np.ndarray) -> np.ndarray:
-        rows, out = frozen_rows(sparse), np.empty((sparse.shape[0], dense.shape[1]), np.float32)
-        if len(sparse.indices) < len(dense):  # A few short rows: copying panels would cost more.
-            cpu_products.multiply_few(rows, frozen(dense, np.float32), out)
+        rows = frozen_rows(sparse)
+        out = np.empty((sparse.shape[0], dense.shape[1]), np.float32)
+        # A panel does not pay for a few short rows, nor when it is far larger than the cache.
+        if len(sparse.indices) < len(dense) or len(dense) > MOST_PANEL_ROWS:
+            cpu_products.multiply_directly(rows, frozen(dense, np.float32), out)
         else:
             cpu_products.multiply(rows, frozen(dense, np.float32), new_panel(len(dense)), out)
         return out
 
-    def cross(self, left: sp.csr_array, right: sp.csr_array) -> np.ndarray:
-        count = right.shape[0]
-        out = new_panel(-(-count // LANES) * left.shape[0]).reshape(-1, left.shape[0] * LANES)
-        sides = (cpu_products.in_bands(frozen_rows(side), side.shape[1]) for side in (left, right))
-        cpu_products.cross(*sides, count, new_panel(cpu_products.BAND), out)
+    def cross_operand(self, rows: sp.csr_array) -> Banded:
+        return Banded(rows.shape[0], cpu_products.in_bands(frozen_rows(rows), rows.shape[1]))
+
+    def cross(self, left: Banded, right: Banded) -> np.ndarray:
+        count = right.height
+        out = new_panel(-(-count // LANES) * left.height).reshape(-1, left.height * LANES)
+        cpu_products.cross(left.bands, right.bands, count, new_panel(cpu_products.BAND), out)
         return np.hstack(list(out.reshape(len(out), -1, LANES)))[:, :count]
 
     def sampled(self, sparse: sp.csr_array, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        spare, out = -left.shape[1] % LANES, np.empty(sparse.nnz, np.float32)
+        spare = -left.shape[1] % LANES
+        out = np.empty(sparse.nnz, np.float32)
         flat = (
             frozen(np.pad(one, ((0, 0), (0, spare))).ravel(), np.float32) for one in (left, right)
         )
@@ -50,7 +62,8 @@ class Cpu(Device):
         return out
 
     def posterior(self, precision: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        mean, moments = np.empty(linear.shape, np.float32), np.empty(precision.shape, np.float32)
+        mean = np.empty(linear.shape, np.float32)
+        moments = np.empty(precision.shape, np.float32)
         work = new_panel(precision.shape[1] + linear.shape[1] + 1)
         posteriors(frozen(precision, np.float32), frozen(linear, np.float32), work, mean, moments)
         return mean, moments

@@ -8,7 +8,8 @@ from acu_spark.device.jit import frozen, leaf
 @leaf
 def replace_least(heaps: np.ndarray, row: int, key: int) -> None:
     """Put `key` in the place of the least key of the min-heap `heaps[row]`."""
-    size, at = heaps.shape[1], 0
+    size = heaps.shape[1]
+    at = 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
         child += heaps[row, min(child + 1, size - 1)] < heaps[row, child]
@@ -37,15 +38,20 @@ def merge(heaps: np.ndarray, counts: np.ndarray, found: np.ndarray) -> None:
 @leaf
 def select(keys: np.ndarray, row: int, size: int, k: int) -> None:
     """Move the `k` greatest of a row's `size` keys to its front, the least of them last."""
-    low, high = 0, size - 1
+    low = 0
+    high = size - 1
     while low < high:
-        middle, split = (low + high) // 2, low
-        pivot, keys[row, middle] = keys[row, middle], keys[row, high]
+        middle = (low + high) // 2
+        split = low
+        pivot = keys[row, middle]
+        keys[row, middle] = keys[row, high]
         for at in range(low, high):
             key = keys[row, at]
-            keys[row, at], keys[row, split] = keys[row, split], key
+            keys[row, at] = keys[row, split]
+            keys[row, split] = key
             split += key > pivot
-        keys[row, high], keys[row, split] = keys[row, split], pivot
+        keys[row, high] = keys[row, split]
+        keys[row, split] = pivot
         if split >= k - 1:
             high = split - 1
         if split <= k - 1:

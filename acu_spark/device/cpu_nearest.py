@@ -26,7 +26,9 @@ from acu_spark.device.tile import Side
 
 PANEL_ROWS = 1 << 20  # 256 MiB
 # Relative costs, in steps of the panel kernel's inner loop.
-ROW_COST, POSTING_COST, TOUCH_COST = 3.0, 0.6, 1.2
+ROW_COST = 3.0
+POSTING_COST = 0.6
+TOUCH_COST = 1.2
 
 
 # A key must beat `least` to enter a row's list. `number` is the row's in the whole matrix.
@@ -61,7 +63,8 @@ def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
     score = min(dot / (lists.rows[one].norm * lists.rows[other].norm), 1.0)
     high = np.int64(np.float32(score).view(np.int32)) << 32
     for row, neighbor in ((one, other), (other, one)):
-        key, state = high | (LOW - lists.rows[neighbor].number), lists.rows[row]
+        key = high | (LOW - lists.rows[neighbor].number)
+        state = lists.rows[row]
         if key > state.least:
             lists.keys[row, state.held] = key
             state.held += 1
@@ -75,7 +78,8 @@ def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
 @leaf
 def _finish(lists: Lists, order: np.ndarray, best: np.ndarray) -> None:
     for row in range(len(order)):
-        size, k = lists.rows[row].held, best.shape[1]
+        size = lists.rows[row].held
+        k = best.shape[1]
         if size > k:
             select(lists.keys, row, size, k)
         for at in range(min(size, k)):
@@ -98,9 +102,11 @@ def _scan_panels(
     columns share the zero slot, which keeps the panel in cache.
     """
     starts, columns, values = rows
-    dots, begin = np.empty(LANES, np.float32), light[0]
+    dots = np.empty(LANES, np.float32)
+    begin = light[0]
     for first in range(heavy[0], heavy[1], LANES):
-        last, used = min(first + LANES, heavy[1]), 1
+        last = min(first + LANES, heavy[1])
+        used = 1
         for row in range(first, last):
             for at in range(starts[row], starts[row + 1]):
                 if slots[columns[at]] == 0:
@@ -134,38 +140,49 @@ def _scan_postings(rows: Rows, lists: Lists, width: int, count: int, after: int)
 
     Rows join the index from last to first: short rows have the highest cosines, and raise the bars.
     """
-    (starts, columns, values), used = rows, 0
+    starts, columns, values = rows
+    used = 0
     runs: Any = np.zeros(width, RUN)
     for at in range(starts[after], starts[-1]):
         runs[columns[at]].end += 1
     for run in runs:
-        run.start, run.end, used = used, used, used + run.end
-    postings, hits = np.empty(used + 1, POSTING), np.empty(used + 1, np.uint32)
+        size = run.end
+        run.start = run.end = used
+        used += size
+    postings = np.empty(used + 1, POSTING)
+    hits = np.empty(used + 1, np.uint32)
     sums = np.zeros(len(lists.rows), SUM)
     for row in range(len(sums) - 1, -1, -1):
-        found, inverse, bar = 0, lists.inverse[row], lists.bar[row]
+        found = 0
+        inverse = lists.inverse[row]
+        bar = lists.bar[row]
         for at in range(np.int64(starts[row]), np.int64(starts[row + 1])):
             prefetch(runs, columns[min(at + 2 * AHEAD, len(columns) - 1)])
             prefetch(postings, runs[columns[min(at + AHEAD, len(columns) - 1)]].start)
-            run, value = runs[columns[at]], values[at]
+            run = runs[columns[at]]
+            value = values[at]
             for entry in range(run.start, run.end if row < count else run.start):
                 posting = postings[entry]
                 cell = sums[posting.row]
                 dot = (cell.dot if cell.partner == row else np.float32(0)) + value * posting.value
-                cell.dot, cell.partner = dot, row
+                cell.dot = dot
+                cell.partner = row
                 if (dot * cell.inverse >= bar) | (dot * inverse >= cell.bar):
                     hits[found] = posting.row
                     found += 1
             if row >= after:
-                postings[run.end].row, postings[run.end].value = row, value
+                postings[run.end].row = row
+                postings[run.end].value = value
                 run.end += 1
         for other in hits[:found]:  # A row may be listed twice, or for a partial sum.
             cell = sums[other]
-            dot, cell.dot = cell.dot, 0
+            dot = cell.dot
+            cell.dot = 0
             if (dot * cell.inverse >= lists.bar[row]) | (dot * inverse >= cell.bar):
                 _offer(lists, row, np.int64(other), dot)
                 cell.bar = lists.bar[other]
-        sums[row].inverse, sums[row].bar = inverse, lists.bar[row]
+        sums[row].inverse = inverse
+        sums[row].bar = lists.bar[row]
 
 
 def _panel_rows(sides: list[Side]) -> int:
@@ -176,8 +193,10 @@ def _panel_rows(sides: list[Side]) -> int:
 
 def prefers_panels(sides: list[Side]) -> bool:
     """Whether panels should beat the inverted index, by a count of each one's steps."""
-    left, right = sides[0].rows, sides[-1].rows
-    ours, theirs = np.diff(left.indptr), np.sort(np.diff(right.indptr))
+    left = sides[0].rows
+    right = sides[-1].rows
+    ours = np.diff(left.indptr)
+    theirs = np.sort(np.diff(right.indptr))
     lighter = np.searchsorted(theirs, ours)
     steps = np.append(0, np.cumsum(theirs))[lighter] + ours * (len(theirs) - lighter)
     pairs = float(len(ours)) * len(theirs)
@@ -191,14 +210,16 @@ def prefers_panels(sides: list[Side]) -> bool:
 def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.ndarray]:
     """See `Device.nearest`. `panels` picks the kernel, which never changes the result."""
     counts = np.concatenate([np.diff(side.rows.indptr) for side in sides])
-    split, total = len(sides[0]), len(counts)
+    split = len(sides[0])
+    total = len(counts)
     order = np.lexsort((-counts, np.arange(total) >= split))
     matrix = sp.vstack([side.rows for side in sides], format="csr")[order]
     floor = np.concatenate([side.floor for side in sides])
     norms = np.concatenate([side.norms for side in sides])[order]
     bars = (floor[order] >> 32).astype(np.int32).view(np.float32) * norms * (1 - 1e-6)
     state = np.zeros(total, ROW)
-    state["least"], state["norm"] = floor[order], norms
+    state["least"] = floor[order]
+    state["norm"] = norms
     state["number"] = np.concatenate([side.first + np.arange(len(side)) for side in sides])[order]
     lists = Lists(
         keys=np.empty((total, 2 * k), np.int64),
@@ -209,7 +230,8 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
     rows = frozen_rows(matrix)
     if prefers_panels(sides) if panels is None else panels:
         place = np.argsort(np.argsort(-counts[order], kind="stable"))
-        panel, slots = new_panel(_panel_rows(sides)), np.zeros(matrix.shape[1], np.uint32)
+        panel = new_panel(_panel_rows(sides))
+        slots = np.zeros(matrix.shape[1], np.uint32)
         ranges = [(0, split), (split, total)][: len(sides)]
         for heavy, light in zip(ranges, reversed(ranges), strict=True):
             _scan_panels(rows, lists, heavy, light, place, panel, slots)

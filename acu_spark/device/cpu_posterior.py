@@ -39,9 +39,12 @@ def _sweep(work: np.ndarray, column: np.ndarray, scaled: np.ndarray, size: int) 
 def posteriors(
     precision: np.ndarray, linear: np.ndarray, work: np.ndarray, mean: np.ndarray, out: np.ndarray
 ) -> None:
-    size, cells = linear.shape[1], precision.shape[1]
-    grid, solved = work.reshape(-1, LANES), work[cells * LANES :]
-    column, scaled = np.empty_like(solved), np.empty_like(solved)
+    size = linear.shape[1]
+    cells = precision.shape[1]
+    grid = work.reshape(-1, LANES)
+    solved = work[cells * LANES :]
+    column = np.empty_like(solved)
+    scaled = np.empty_like(solved)
     for first in range(0, len(linear), LANES):
         count = min(LANES, len(linear) - first)
         for lane in range(LANES):

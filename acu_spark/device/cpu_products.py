@@ -26,13 +26,15 @@ def multiply(rows: Rows, dense: np.ndarray, panel: np.ndarray, out: np.ndarray) 
 
 
 @kernel
-def multiply_few(rows: Rows, dense: np.ndarray, out: np.ndarray) -> None:
+def multiply_directly(rows: Rows, dense: np.ndarray, out: np.ndarray) -> None:
+    """The same sums in the same order, with no copy of `dense`."""
     starts, columns, values = rows
     out[:] = 0
     for row in range(len(out)):
         total = out[row]
         for at in range(starts[row], starts[row + 1]):
-            weight, line = values[at], dense[columns[at]]
+            weight = values[at]
+            line = dense[columns[at]]
             for column in range(len(total)):
                 total[column] += weight * line[column]
 
@@ -46,11 +48,14 @@ def in_bands(rows: Rows, width: int) -> Rows:
     for row in range(count):
         for at in range(starts[row], starts[row + 1]):
             ends[columns[at] // BAND * count + row + 2] += 1
-    ends, places, moved = np.cumsum(ends), np.empty(len(values), np.uint8), np.empty_like(values)
+    ends = np.cumsum(ends)
+    places = np.empty(len(values), np.uint8)
+    moved = np.empty_like(values)
     for row in range(count):
         for at in range(starts[row], starts[row + 1]):
             line = columns[at] // BAND * count + row + 1
-            places[ends[line]], moved[ends[line]] = columns[at] % BAND, values[at]
+            places[ends[line]] = columns[at] % BAND
+            moved[ends[line]] = values[at]
             ends[line] += 1
     return ends[:-1], places, moved
 
@@ -58,7 +63,8 @@ def in_bands(rows: Rows, width: int) -> Rows:
 @kernel
 def cross(left: Rows, right: Rows, count: int, panel: np.ndarray, out: np.ndarray) -> None:
     """Both come from `in_bands`. Each 64 of the `count` right rows have a row of `out`."""
-    (starts, columns, values), rows = left, out.shape[1] // LANES
+    starts, columns, values = left
+    rows = out.shape[1] // LANES
     right_starts, right_columns, right_values = right
     for first in range(0, count, LANES):
         sums = out[first // LANES]
@@ -69,7 +75,8 @@ def cross(left: Rows, right: Rows, count: int, panel: np.ndarray, out: np.ndarra
                 for at in range(right_starts[line], right_starts[line + 1]):
                     panel[right_columns[at] * LANES + lane] = right_values[at]
             for row in range(rows):
-                total, line = splat(0.0), band * rows + row
+                total = splat(0.0)
+                line = band * rows + row
                 for at in range(starts[line], starts[line + 1]):
                     total = multiply_add(splat(values[at]), load(panel, columns[at] * LANES), total)
                 store(sums, row * LANES, multiply_add(splat(1.0), load(sums, row * LANES), total))
@@ -82,7 +89,9 @@ def sample(rows: Rows, left: np.ndarray, right: np.ndarray, width: int, out: np.
     sums = np.empty(LANES, np.float32)
     for row in range(len(starts) - 1):
         for at in range(starts[row], starts[row + 1]):
-            total, ours, theirs = splat(0.0), row * width, np.int64(columns[at]) * width
+            total = splat(0.0)
+            ours = row * width
+            theirs = np.int64(columns[at]) * width
             for first in range(0, width, LANES):
                 total = multiply_add(load(left, ours + first), load(right, theirs + first), total)
             store(sums, 0, total)

@@ -4,21 +4,22 @@ import numpy as np
 
 from acu_spark.device.cpu_heaps import replace_least
 from acu_spark.device.jit import Rows, kernel, leaf
-from acu_spark.device.keys import LOW
+from acu_spark.device.keys import LOW, ordered
 from acu_spark.device.simd import LANES, first_lane, load, multiply_add, reaching, splat, store
 
 QUERIES = 64  # that share a panel while it is in cache
+
+_ordered = leaf(ordered)
 
 
 @leaf
 def _offer(heaps: np.ndarray, row: int, score: float, index: int) -> np.float32:
     """Returns the score to reach from now on, which is -inf until the heap is full."""
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
-    key = (bits ^ ((bits >> 31) & 0x7FFFFFFF)) << 32 | (LOW - index)
+    key = _ordered(bits) << 32 | (LOW - index)
     if key > heaps[row, 0]:
         replace_least(heaps, row, key)
-    bits = heaps[row, 0] >> 32
-    least = np.int32(bits ^ ((bits >> 31) & 0x7FFFFFFF)).view(np.float32)
+    least = np.int32(_ordered(heaps[row, 0] >> 32)).view(np.float32)
     return np.float32(-np.inf) if np.isnan(least) else least
 
 
@@ -26,7 +27,8 @@ def _offer(heaps: np.ndarray, row: int, score: float, index: int) -> np.float32:
 def top_scores(scores: np.ndarray, heaps: np.ndarray) -> None:
     width = scores.shape[1]
     for row in range(len(scores)):
-        line, bar = scores[row], np.float32(-np.inf)
+        line = scores[row]
+        bar = np.float32(-np.inf)
         for first in range(0, width, LANES):
             if first + LANES <= width and not reaching(load(line, first), splat(1.0), splat(bar)):
                 continue
@@ -41,15 +43,17 @@ def top_products(
     panels: np.ndarray,
     lengths: np.ndarray,
     closed: np.ndarray,
-    hidden: Rows,
+    excluded: Rows,
     heaps: np.ndarray,
 ) -> None:
-    """The three middle arrays are those of a `Panels`, with `panels` flat."""
-    (starts, columns, _), rank = hidden, queries.shape[1]
+    """The three middle arrays are those of `Panels`, with its values flat."""
+    starts, columns, _ = excluded
+    rank = queries.shape[1]
     scores = np.empty(LANES, np.float32)
     for first in range(0, len(queries), QUERIES):
         count = min(QUERIES, len(queries) - first)
-        seen, reach = np.zeros((count, len(lengths)), np.int64), np.zeros(count)
+        seen = np.zeros((count, len(lengths)), np.int64)
+        reach = np.zeros(count)
         bars = np.full(count, -np.inf, np.float32)
         for row in range(count):
             for at in range(starts[first + row], starts[first + row + 1]):
@@ -62,7 +66,8 @@ def top_products(
             for row in range(count):
                 if reach[row] * lengths[panel] <= bars[row]:
                     continue
-                done, total = False, splat(0.0)
+                done = False
+                total = splat(0.0)
                 for at in range(rank):
                     line = load(panels, (panel * rank + at) * LANES)
                     total = multiply_add(splat(queries[first + row, at]), line, total)

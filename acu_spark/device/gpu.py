@@ -73,21 +73,27 @@ class Gpu(Device):
             return self.xp.zeros((sparse.shape[0], dense.shape[1]), np.float32)
         return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
 
-    def cross(self, left: sp.csr_array, right: sp.csr_array) -> Any:
-        return self._sparse(left).toarray() @ self._sparse(right).toarray().T
+    def cross_operand(self, rows: sp.csr_array) -> Any:
+        return self._sparse(rows).toarray()
+
+    def cross(self, left: Any, right: Any) -> Any:
+        return left @ right.T
 
     @_splitting
     def sampled(self, sparse: sp.csr_array, left: Any, right: Any) -> Any:
         rows = self.put(np.repeat(np.arange(sparse.shape[0]), np.diff(sparse.indptr)))
-        columns, out = self.put(sparse.indices), self.xp.empty(sparse.nnz, np.float32)
+        columns = self.put(sparse.indices)
+        out = self.xp.empty(sparse.nnz, np.float32)
         for part in self._steps(sparse.nnz, left.shape[1]):
             out[part] = (left[rows[part]] * right[columns[part]]).sum(axis=1)
         return out
 
     def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
-        xp, size = self.xp, linear.shape[1]
+        xp = self.xp
+        size = linear.shape[1]
         row, column = map(self.put, np.tril_indices(size))
-        mean, moments = xp.empty(linear.shape, np.float32), xp.empty(precision.shape, np.float32)
+        mean = xp.empty(linear.shape, np.float32)
+        moments = xp.empty(precision.shape, np.float32)
         for part in self._steps(len(linear) if size else 0, size * size):
             square = xp.empty((part.stop - part.start, size, size), np.float64)
             square[:, row, column] = precision[part]
@@ -109,7 +115,8 @@ class Gpu(Device):
 
     @_splitting
     def top_keys(self, scores: Any, k: int) -> Any:
-        xp, (rows, width) = self.xp, scores.shape
+        xp = self.xp
+        rows, width = scores.shape
         best = xp.empty((rows, min(k, width)), np.int64)
         for part in self._steps(rows, width):
             values = xp.ascontiguousarray(scores[part], np.float32)
@@ -121,9 +128,11 @@ class Gpu(Device):
         self, queries: Any, panels: Panels, excluded: sp.csr_array, k: int
     ) -> np.ndarray:
         vectors = self.put(np.hstack(list(panels.values)))
-        closed, found = self.put(np.flatnonzero(panels.closed)), np.empty((len(queries), k), int)
+        closed = self.put(np.flatnonzero(panels.closed))
+        found = np.empty((len(queries), k), int)
         for part in self._steps(len(queries), len(panels.closed)):
-            scores, seen = queries[part] @ vectors, excluded[part].tocoo()
+            scores = queries[part] @ vectors
+            seen = excluded[part].tocoo()
             scores[:, closed] = -np.inf
             scores[self.put(seen.row), self.put(seen.col)] = -np.inf
             found[part] = self.get(self.top_keys(scores, k))
@@ -135,10 +144,12 @@ class Gpu(Device):
 
     def _nearest(self, ours: Side, theirs: Side, k: int) -> np.ndarray:
         """Make a few of our rows dense at a time, and multiply them by all of theirs."""
-        xp, found = self.xp, np.zeros((len(ours), k), np.int64)
+        xp = self.xp
+        found = np.zeros((len(ours), k), np.int64)
         if not ours.rows.nnz or not theirs.rows.nnz:
             return found
-        others, norms = self._sparse(theirs.rows), self.put(theirs.norms)
+        others = self._sparse(theirs.rows)
+        norms = self.put(theirs.norms)
         index = theirs.first + xp.arange(len(theirs))
         for part in self._steps(len(ours), max(theirs.rows.shape)):
             dots = xp.ascontiguousarray((others @ self._sparse(ours.rows[part]).toarray().T).T)

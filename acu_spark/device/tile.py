@@ -23,11 +23,12 @@ class Side:
     def of(cls, rows: sp.csr_array, first: int = 0, floor: np.ndarray | None = None) -> "Side":
         """Scale each row by a power of two, which is exact and keeps float32 from overflowing."""
         counts = np.diff(rows.indptr)
-        values = rows.data.astype(np.float64)
-        squares = np.bincount(np.repeat(np.arange(len(counts)), counts), values**2, len(counts))
+        entries = np.square(rows.data, dtype=np.float64), np.zeros(rows.nnz, np.int32), rows.indptr
+        squares = sp.csr_array(entries, (len(counts), 1)) @ np.ones(1)  # summed in column order
         norms, exponents = np.frexp(np.sqrt(squares))
-        values *= np.repeat(np.ldexp(1.0, -exponents), counts)
-        scaled = sp.csr_array((values.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+        values = np.empty(rows.nnz, np.float32)
+        np.multiply(rows.data, np.repeat(np.ldexp(1.0, -exponents), counts), out=values)
+        scaled = sp.csr_array((values, rows.indices, rows.indptr), rows.shape)
         floor = np.zeros(len(counts), np.int64) if floor is None else floor
         return cls(scaled, np.where(norms > 0, norms, 1.0), first, floor)
 

@@ -10,8 +10,11 @@ from acu_spark.report import charts
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel, from_lists
 
-MOST_CARDS, CARD_ITEMS, CARD_GENRES = 1000, 5, 3
-NOTABLE_LIFT, NOTABLE_SHARE = 1.15, 0.03  # for a genre to be shown
+MOST_CARDS = 1000
+CARD_ITEMS = 5
+CARD_GENRES = 3
+NOTABLE_LIFT = 1.15  # a genre is shown if it has this lift and this share
+NOTABLE_SHARE = 0.03
 MODEL_NAMES = {
     "acu": "ACUs",
     "core_users": "As many core users",
@@ -63,10 +66,8 @@ def _curves(model: StoredModel) -> list[str]:
 def _map(model: StoredModel) -> str | None:
     if "acu_factors" not in model.tables or not 2 < model.facts["acus"] <= MOST_CARDS:
         return None
-    acus, points = (
-        files.read_table(model.tables["acus"]),
-        from_lists(files.read_table(model.tables["acu_factors"])["position"]),
-    )
+    acus = files.read_table(model.tables["acus"])
+    points = from_lists(files.read_table(model.tables["acu_factors"])["position"])
     return charts.acu_map(points, acus["members"].to_numpy(), acus["block"].to_numpy())
 
 

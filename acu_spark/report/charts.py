@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-INK, ACCENT = "#1f2933", "#2563a8"
+INK = "#1f2933"
+ACCENT = "#2563a8"
 STYLE: Any = {
     "svg.fonttype": "none",
     "svg.hashsalt": "acu-spark",

@@ -102,7 +102,8 @@ def _png(figure: Figure) -> bytes:
 @matplotlib.rc_context(STYLE)
 def draw_figures(spectra: list[dict], errors: list[dict], curve: list[dict]) -> dict[str, bytes]:
     """Each picture by its file name."""
-    values, scores = pd.DataFrame(spectra), pd.DataFrame(errors)
+    values = pd.DataFrame(spectra)
+    scores = pd.DataFrame(errors)
     figures = [
         *_against_random(values),
         _progress("Figure 3: item vectors testing error", scores[scores.vectors.notna()]),

@@ -12,8 +12,12 @@ from tests.support import brute_neighbors, random_matrix
 
 
 def test_a_hidden_rating_is_a_weighted_mean_and_a_real_one_stays():
-    lent = sp.csr_array(np.array([[0, 0.9, 0.5, 0], [0.9, 0, 0.25, 0], [0, 0, 0, 1], [0, 0, 0, 0]]))
-    filled = HiddenRatings(lent).expand(sp.csr_array(np.array([[5.0, 2, 0, 0], [0, 0, 0, 3]])))
+    similarities = sp.csr_array(
+        np.array([[0, 0.9, 0.5, 0], [0.9, 0, 0.25, 0], [0, 0, 0, 1], [0, 0, 0, 0]])
+    )
+    filled = HiddenRatings(similarities).expand(
+        sp.csr_array(np.array([[5.0, 2, 0, 0], [0, 0, 0, 3]]))
+    )
     expected = [np.array([5, 2, 4, 0]) / 45**0.5, [0, 0, 0, 1]]
     np.testing.assert_allclose(filled.toarray(), expected, rtol=1e-6)
 
@@ -55,21 +59,21 @@ def test_each_greedy_choice_adds_the_most_to_the_log_determinant(device):
     assert not gains[left].any()
 
 
-def loop_scores(method, picks, lenders, counts, k, skipped):
-    cosines, resources = np.zeros((2, len(lenders)))
-    for v, row in enumerate(lenders):
+def loop_scores(method, picks, peers, counts, k, skipped):
+    cosines, resources = np.zeros((2, len(peers)))
+    for v, row in enumerate(peers):
         shared = np.flatnonzero(picks * row * (v != skipped))
         cosines[v] = len(shared) / np.sqrt(max(picks.sum() * row.sum(), 1))
         resources[v] = sum(1 / counts[item] for item in shared) / max(row.sum(), 1)
     weights = cosines if method == "user-cf" else resources
     if method != "diffusion":
         weights[np.argsort(-cosines.round(9), kind="stable")[k:]] = 0
-    return sum(weight * row for weight, row in zip(weights, lenders, strict=True))
+    return sum(weight * row for weight, row in zip(weights, peers, strict=True))
 
 
 @pytest.mark.parametrize("method", ["diffusion", "knnmd", "user-cf"])
 def test_core_recommenders_match_their_formulas(device, monkeypatch, method):
-    monkeypatch.setattr(core_recommenders, "PART_LENDERS", 6)
+    monkeypatch.setattr(core_recommenders, "PART_PEERS", 6)
     monkeypatch.setattr(device, "cells", 150)
     rng = np.random.default_rng(2)
     ratings = sp.csr_array(sp.hstack([random_matrix(rng, 35, 30, 0.25), sp.csr_array((35, 1))]))
@@ -88,10 +92,10 @@ def test_core_recommenders_match_their_formulas(device, monkeypatch, method):
 
 @pytest.mark.parametrize("method", ["diffusion", "knnmd", "user-cf"])
 def test_a_user_whom_no_lender_reaches_gets_popular_items(device, method):
-    lenders = sp.csr_array(np.array([[1.0, 1, 0, 0, 0]]))
+    peers = sp.csr_array(np.array([[1.0, 1, 0, 0, 0]]))
     histories = sp.csr_array(np.array([[0, 0, 1.0, 0, 0], [1, 0, 0, 0, 0]]))
     counts = np.array([3, 2, 1, 9, 0])
-    recommender = CoreRecommender(method, 5, counts, lambda: in_parts(lenders, np.array([-1])))
+    recommender = CoreRecommender(method, 5, counts, lambda: in_parts(peers, np.array([-1])))
     items, _, cold = recommender.recommend(device, histories, 4)
     assert items.tolist() == [[3, 0, 1, -1], [1, 3, 2, -1]]
     assert cold.tolist() == [True, False]

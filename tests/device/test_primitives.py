@@ -33,7 +33,8 @@ def test_product_equals_scipy(device, rows, columns, density, width):
 def test_cross_equals_scipy(device, rows, columns, density):
     rng = np.random.default_rng(rows)
     left, right = (random_matrix(rng, count, columns, density) for count in (rows + 3, rows))
-    np.testing.assert_allclose(device.get(device.cross(left, right)), (left @ right.T).toarray())
+    found = device.cross(device.cross_operand(left), device.cross_operand(right))
+    np.testing.assert_allclose(device.get(found), (left @ right.T).toarray())
 
 
 @pytest.mark.parametrize(("count", "size"), [(1, 1), (65, 5), (130, 33), (0, 3), (2, 0)])

@@ -1,6 +1,7 @@
 """BRISMF with selective forgetting (Matuszyk, Vinagre, Spiliopoulou, Jorge and Gama 2015).
 
 A user's first coordinate and an item's second are fixed at 1, so that each side learns a bias.
+A step is `user += rate (error item - penalty user)`, and in batch the same for the item.
 """
 
 from dataclasses import dataclass, field
@@ -13,8 +14,11 @@ from acu_spark.algorithms.online.log import DAY, Log, normals, past
 from acu_spark.device.jit import kernel
 
 START_DEVIATION = 0.05
-MOST_EPOCHS, PATIENCE, VALIDATION = 100, 3, 0.1
-USER_ONE, ITEM_ONE = 0, 1
+MOST_EPOCHS = 100
+PATIENCE = 3
+VALIDATION = 0.1
+USER_ONE = 0
+ITEM_ONE = 1
 
 
 class _Factors(NamedTuple):
@@ -28,21 +32,24 @@ class _Factors(NamedTuple):
 
 
 @kernel
-def _epoch(log: Log, events: np.ndarray, model: _Factors, rate: float, teach: bool) -> float:
+def _epoch(log: Log, events: np.ndarray, model: _Factors, rate: float, update_items: bool) -> float:
     """One SGD step for each event. Returns the summed squared error before the steps."""
     users, items, _, penalty, _, _, (mean, deviation) = model
-    total, pace, decay = 0.0, np.float32(rate), np.float32(1 - rate * penalty)
+    total = 0.0
+    pace = np.float32(rate)
+    decay = np.float32(1 - rate * penalty)
     for at in events:
-        user, item = log.users[at], log.items[at]
+        user = log.users[at]
+        item = log.items[at]
         error = np.float32((log.ratings[at] - mean) / deviation)
         for k in range(users.shape[1]):
             error -= users[user, k] * items[item, k]
         total += float(error * error)
         for k in range(users.shape[1]):
-            taste = users[user, k]
-            users[user, k] = decay * taste + pace * error * items[item, k]
-            if teach:
-                items[item, k] = decay * items[item, k] + pace * error * taste
+            factor = users[user, k]
+            users[user, k] = decay * factor + pace * error * items[item, k]
+            if update_items:
+                items[item, k] = decay * items[item, k] + pace * error * factor
         users[user, USER_ONE] = items[item, ITEM_ONE] = 1
     return total
 
@@ -108,16 +115,18 @@ class Brismf(Learner):
 
     def _best_epochs(self, log: Log, events: np.ndarray) -> int:
         """Stop early on the error of some held-out events."""
-        model, errors = self._untrained(log)[1], list[float]()
-        held, taught = np.split(events, [int(VALIDATION * len(events))])
+        model = self._untrained(log)[1]
+        errors = list[float]()
+        held, training = np.split(events, [int(VALIDATION * len(events))])
         while len(errors) < MOST_EPOCHS and len(errors) - 1 - np.argmin(errors or [0]) < PATIENCE:
-            _epoch(log, taught, model, self.learn_rate, True)
+            _epoch(log, training, model, self.learn_rate, True)
             errors.append(_epoch(log, held, model, 0.0, False))
         return int(np.argmin(errors)) + 1
 
     def train(self, log: Log, seed: int) -> State:
         events = np.random.default_rng(seed).permutation(log.standing(log.size))
-        epochs, (state, model) = self._best_epochs(log, events), self._untrained(log)
+        epochs = self._best_epochs(log, events)
+        state, model = self._untrained(log)
         for _ in range(epochs):
             _epoch(log, events, model, self.learn_rate, True)
         shared = {

@@ -41,7 +41,8 @@ def _neighbour_scores(
     cosines = shared[user][others] / np.sqrt(sizes[others] * sizes[user])
     if len(others) > peers:
         close = cosines >= -np.partition(-cosines, peers - 1)[peers - 1]
-        others, cosines = others[close], cosines[close]
+        others = others[close]
+        cosines = cosines[close]
     values = np.zeros(log.known[at])
     for place in np.argsort(-cosines, kind="mergesort")[:peers]:
         for old in log.order[log.starts[others[place]] : log.starts[others[place] + 1]]:
@@ -61,7 +62,8 @@ def _share(
         if scores.ranks[at] == WANTED:
             record_rank(log, at, _neighbour_scores(log, at, shared, sizes, peers), scores)
         if log.replaces[at] < 0:
-            user, item = log.users[at], log.items[at]
+            user = log.users[at]
+            item = log.items[at]
             old = earlier[at] = newest[item]
             while old >= 0:
                 shared[user, log.users[old]] += 1

@@ -38,7 +38,8 @@ class _Basis(NamedTuple):
 
 @kernel
 def _place_user(model: _Basis, user: int) -> None:
-    sums, rank = model.user_sums[user], model.constants.shape[1]
+    sums = model.user_sums[user]
+    rank = model.constants.shape[1]
     mean = model.users[user, rank] = sums[rank] / max(sums[rank + 1], 1)
     for k in range(rank):
         model.users[user, k] = sums[k] + model.constants[1, k] - mean * model.constants[2, k]
@@ -56,7 +57,9 @@ def _place_item(sums: np.ndarray, constants: np.ndarray, vector: np.ndarray) -> 
 @kernel
 def _learn(log: Log, at: int, model: _Basis, users: bool, items: bool) -> None:
     """A repeat adds only its change to the sums."""
-    user, item, rank = log.users[at], log.items[at], model.constants.shape[1]
+    user = log.users[at]
+    item = log.items[at]
+    rank = model.constants.shape[1]
     new = log.replaces[at] < 0
     change = log.ratings[at] - (model.unit[0] if new else log.ratings[log.replaces[at]])
     change /= model.unit[1]
@@ -111,7 +114,8 @@ def _decompose(rows: sp.csr_array, rank: int, seed: int) -> tuple[np.ndarray, ..
         noise = np.random.default_rng(seed).standard_normal(min(rows.shape))
         left, values, right = svds(filled, rank, v0=noise)
     kept = np.argsort(-values)[: min(rank, (values > 1e-9).sum())]
-    left, right = left[:, kept], right[kept].T
+    left = left[:, kept]
+    right = right[kept].T
     constants = [1 / values[kept], *(down @ right), left.sum(axis=0), user_means @ left]
     return item_means, right, np.array(constants)
 
@@ -137,12 +141,14 @@ class FoldInSvd(Learner):
         )
 
     def train(self, log: Log, seed: int) -> State:
-        scale, rows = scale_of(log), log.matrix(log.size, len(log.item_keys))[: self.basis or None]
+        scale = scale_of(log)
+        rows = log.matrix(log.size, len(log.item_keys))[: self.basis or None]
         used, rows = sparse.compact(sparse.refill(rows, (rows.data - scale.mean) / scale.deviation))
         means, right, constants = _decompose(rows, self.factors, seed)
         state = State(scale, {}, {"constants": constants.ravel()})
         state.items.update(self.new_items(state, log.item_keys))
-        state.items["mean"][used], state.items["vector"][used, :-1] = means, right
+        state.items["mean"][used] = means
+        state.items["vector"][used, :-1] = right
         state = resume(self, state, log, log.size)
         _fold(log, log.size, self._model(state, state.users), False)
         return state
@@ -168,7 +174,8 @@ class FoldInSvd(Learner):
         _run(log, first, last, self._model(state, state.users), scores.predictions)
 
     def absorb(self, state: State, before: Arrays, total: Arrays, tasks: np.ndarray) -> Arrays:
-        sums, vectors = before["sums"] + total["sums"], before["vector"].copy()
+        sums = before["sums"] + total["sums"]
+        vectors = before["vector"].copy()
         for item in np.flatnonzero(np.isnan(before["mean"])):
             _place_item(
                 sums[item],

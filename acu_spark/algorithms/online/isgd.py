@@ -1,4 +1,11 @@
-"""Incremental SGD on positive-only events (Vinagre, Jorge and Gama 2014), and BPR beside it."""
+"""Incremental SGD on positive-only events (Vinagre, Jorge and Gama 2014), and BPR beside it.
+
+    ISGD    user += rate ((1 - user . item) item - penalty user)
+    BPR     user += rate (sigmoid(user . (other - item)) (item - other) - penalty user)
+
+Items take the matching steps. `other` is an item that the user has not picked (Rendle and others
+2009).
+"""
 
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
@@ -38,12 +45,15 @@ def rival(log: Log, at: int, count: int, turn: int, rivals: int) -> int:
 
     The item of a random event is an item drawn by popularity.
     """
-    user, known = log.users[at], max(log.known[count - 1], log.items[count - 1] + 1)
+    user = log.users[at]
+    known = max(log.known[count - 1], log.items[count - 1] + 1)
     picked = log.items[past(log, user, count)]
     for attempt in range(DRAWS):
-        luck = draw(log.user_keys[user] ^ log.item_keys[log.items[at]], turn * DRAWS + attempt)
+        uniform = draw(log.user_keys[user] ^ log.item_keys[log.items[at]], turn * DRAWS + attempt)
         item = (
-            int(luck * known) if rivals == UNIFORM_RIVAL else np.int64(log.items[int(luck * count)])
+            int(uniform * known)
+            if rivals == UNIFORM_RIVAL
+            else np.int64(log.items[int(uniform * count)])
         )
         if not (picked == item).any():
             return int(item)
@@ -51,33 +61,35 @@ def rival(log: Log, at: int, count: int, turn: int, rivals: int) -> int:
 
 
 @kernel
-def _step(log: Log, at: int, count: int, turn: int, model: _Vectors, teach: bool) -> None:
-    user, item = model.users[log.users[at]], model.items[log.items[at]]
-    rate, penalty = model.rate, model.penalty
+def _step(log: Log, at: int, count: int, turn: int, model: _Vectors, update_items: bool) -> None:
+    user = model.users[log.users[at]]
+    item = model.items[log.items[at]]
+    rate = model.rate
+    penalty = model.penalty
     if model.rivals == NO_RIVAL:
         error = 1 - dot(user, item)
         for k in range(len(user)):
             user[k] += rate * (error * item[k] - penalty * user[k])
-            item[k] += teach * rate * (error * user[k] - penalty * item[k])
+            item[k] += update_items * rate * (error * user[k] - penalty * item[k])
         return
     drawn = rival(log, at, count, turn, model.rivals)
     if drawn >= 0:
         other = model.items[drawn]
         error = 1 / (1 + np.exp(dot(user, item) - dot(user, other)))
         for k in range(len(user)):
-            taste = user[k]
+            factor = user[k]
             if k:  # The first is fixed at 1, so that items learn a bias.
-                user[k] += rate * (error * (item[k] - other[k]) - penalty * taste)
-            item[k] += teach * rate * (error * taste - penalty * item[k])
-            other[k] += teach * rate * (-error * taste - penalty * other[k])
+                user[k] += rate * (error * (item[k] - other[k]) - penalty * factor)
+            item[k] += update_items * rate * (error * factor - penalty * item[k])
+            other[k] += update_items * rate * (-error * factor - penalty * other[k])
 
 
 @kernel
 def _epoch(
-    log: Log, events: np.ndarray, count: int, turn: int, model: _Vectors, teach: bool
+    log: Log, events: np.ndarray, count: int, turn: int, model: _Vectors, update_items: bool
 ) -> None:
     for at in events:
-        _step(log, at, count, turn, model, teach)
+        _step(log, at, count, turn, model, update_items)
 
 
 @kernel
@@ -109,7 +121,8 @@ class Isgd(Learner):
         return normals(keys, self.factors, START_DEVIATION)
 
     def train(self, log: Log, seed: int) -> State:
-        rng, users = np.random.default_rng(seed), self._new_users(log.user_keys)
+        rng = np.random.default_rng(seed)
+        users = self._new_users(log.user_keys)
         items = self.new_items(State(UNRATED, {}), log.item_keys)
         for turn in range(EPOCHS):
             model = self._model(users, items["vector"])
@@ -125,10 +138,8 @@ class Isgd(Learner):
     def fold(self, state: State, log: Log, count: int, vectors: np.ndarray) -> Arrays:
         lacking = np.isnan(vectors[:, 0])
         vectors[lacking] = self._new_users(log.user_keys[lacking])
-        events, model = (
-            np.flatnonzero(lacking[log.users[:count]]),
-            self._model(vectors, state.items["vector"]),
-        )
+        events = np.flatnonzero(lacking[log.users[:count]])
+        model = self._model(vectors, state.items["vector"])
         for turn in range(EPOCHS):
             _epoch(log, events, count, turn + 1, model, False)
         return {"vector": vectors}

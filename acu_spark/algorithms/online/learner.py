@@ -140,4 +140,5 @@ def record_rank(log: Log, at: int, values: np.ndarray, scores: Scores) -> None:
     ahead = 0
     for other in range(len(values)):
         ahead += (values[other] > own) | ((values[other] == own) & (other < item))
-    scores.predictions[at], scores.ranks[at] = own, ahead + 1 if np.isfinite(own) else NEVER
+    scores.predictions[at] = own
+    scores.ranks[at] = ahead + 1 if np.isfinite(own) else NEVER

@@ -38,7 +38,8 @@ class Log(NamedTuple):
 
     def head(self, count: int) -> "Log":
         """The first events, with no trace of the rest if ids were numbered as they appeared."""
-        users, items = self.users[:count], self.items[:count]
+        users = self.users[:count]
+        items = self.items[:count]
         return make_log(
             users,
             items,

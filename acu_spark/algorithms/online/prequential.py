@@ -32,6 +32,8 @@ class Outcomes:
 
 @dataclass(frozen=True)
 class Replayed:
+    """The outcome of each scored event, and the time that learning took."""
+
     verdicts: Outcomes
     batch_seconds: float  # of training on the warm-up
     laps: np.ndarray  # (laps + 1,) the events at which timed stretches begin and end
@@ -53,7 +55,8 @@ def judge(learner: Learner, state: State, log: Log, first: int, last: int, score
     if not np.isfinite(scores.predictions[first:last]).all():
         raise diverged()
     if learner.rates:
-        scale, earlier = state.scale, log.ratings[first:last][:-1]
+        scale = state.scale
+        earlier = log.ratings[first:last][:-1]
         scores.predictions[first:last] = np.clip(
             scale.mean + scale.deviation * scores.predictions[first:last],
             np.minimum.accumulate(np.append(scale.low, earlier)),
@@ -84,14 +87,18 @@ def _stream(
     learner: Learner, log: Log, laps: np.ndarray, seed: int, scores: Scores
 ) -> tuple[float, np.ndarray]:
     """Fill `scores`. Returns the warm-up's seconds and each lap's."""
-    clock, at = [time.perf_counter()], int(laps[0])
-    state, trained = _trained(learner, log, at, seed), at
+    clock = [time.perf_counter()]
+    at = int(laps[0])
+    state = _trained(learner, log, at, seed)
+    trained = at
     clock.append(time.perf_counter())
     for end in laps[1:].tolist():
         while at < end:
             if at == learner.outdated(trained):
-                state, trained = _trained(learner, log, at, seed), at
-            first, at = at, min(end, learner.outdated(trained))
+                state = _trained(learner, log, at, seed)
+                trained = at
+            first = at
+            at = min(end, learner.outdated(trained))
             judge(learner, state, log, first, at, scores)
             state = replace(state, scale=widened(state.scale, log.ratings[first:at]))
         clock.append(time.perf_counter())
@@ -114,7 +121,8 @@ def replay(learner: Learner, log: Log, warm_up: int, seed: int = 0) -> Replayed:
     scores = Scores.blank(log.size)
     _compile(learner, log, seed)
     timed = _stream(learner, log, laps, seed, scores)
-    events, ranks = np.arange(warm_up, log.size), None
+    events = np.arange(warm_up, log.size)
+    ranks = None
     if not learner.rates:
         events = rankable(log, warm_up)
         scores.ranks[events] = WANTED
@@ -130,7 +138,8 @@ def _compile(learner: Learner, log: Log, seed: int) -> None:
 
 def sliding(metric: str, losses: np.ndarray, window: int) -> np.ndarray:
     """The metric after each event, over the last `window` events."""
-    totals, ends = np.append(0, np.cumsum(losses)), np.arange(1, len(losses) + 1)
+    totals = np.append(0, np.cumsum(losses))
+    ends = np.arange(1, len(losses) + 1)
     starts = np.maximum(ends - window, 0)
     means = np.maximum(totals[ends] - totals[starts], 0) / (ends - starts)
     return np.sqrt(means) if metric == "rmse" else means

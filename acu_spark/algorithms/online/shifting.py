@@ -5,7 +5,8 @@ import pyarrow as pa
 
 from acu_spark.synthetic import START
 
-TASTES, DAYS = 4, 400
+TASTES = 4
+DAYS = 400
 
 
 def shifting_ratings(
@@ -19,8 +20,10 @@ def shifting_ratings(
     tastes = rng.standard_normal((users, shifts + 1, TASTES))
     moments = np.sort(rng.random((users, each)), axis=1)
     eras = (moments[:, :, None] > rng.uniform(0.3, 1, (users, 1, shifts))).sum(axis=2)
-    picks, stars = np.empty((users, each), np.int64), np.empty((users, each))
-    everyone, unseen = np.arange(users), np.zeros((users, items))
+    picks = np.empty((users, each), np.int64)
+    stars = np.empty((users, each))
+    everyone = np.arange(users)
+    unseen = np.zeros((users, items))
     for turn in range(each):
         liking = tastes[everyone, eras[:, turn]] @ factors.T
         picks[:, turn] = chosen = (liking + unseen + rng.gumbel(size=liking.shape)).argmax(axis=1)
