@@ -1,5 +1,6 @@
 bundle:
   name: acu-spark
+  databricks_cli_version: ">= 0.256.0" # From then on, a glob takes only the newest wheel.
 
 variables:
   ratings:
@@ -19,6 +20,7 @@ artifacts:
   wheel:
     type: whl
     path: ..
+    dynamic_version: true # Serverless keeps a wheel by its version, and would run the old code.
     build: python -m pip wheel --no-deps --wheel-dir dist .
 
 resources:

@@ -14,14 +14,21 @@ from databricks.sdk.service.jobs import JobSettings
 from acu_spark import cli
 
 ROOT = Path(__file__).parents[1]
+BUNDLE = yaml.safe_load((ROOT / "deploy/databricks.yml").read_text())
 
 
 @pytest.mark.parametrize("name", ["condense_serverless", "condense_gpu"])
 def test_databricks_jobs_hold_only_what_the_sdk_knows(name):
-    job = yaml.safe_load((ROOT / "deploy/databricks.yml").read_text())["resources"]["jobs"][name]
+    job = BUNDLE["resources"]["jobs"][name]
     settings = JobSettings.from_dict(job)
     assert settings.as_dict() == job  # An unknown key or value would be dropped.
     assert cli.parse(settings.tasks[0].python_wheel_task.parameters)[0] == "condense"
+
+
+def test_each_databricks_deployment_gives_the_wheel_a_new_version():
+    [artifact] = BUNDLE["artifacts"].values()
+    assert artifact["type"] == "whl"  # The only type whose version Databricks can change.
+    assert artifact["dynamic_version"] is True
 
 
 @pytest.mark.parametrize(
