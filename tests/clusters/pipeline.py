@@ -1,6 +1,6 @@
-"""A driver program for the cluster tests: pipeline.py FOLDER COMMAND...
+"""A driver program for the cluster tests: pipeline.py COMMANDS.json
 
-It runs the commands in one session, and notes what its tasks saw in FOLDER/tasks.json.
+It runs the commands in one session, and prints where its tasks find the package.
 """
 
 import json
@@ -8,32 +8,33 @@ import os
 import sys
 from pathlib import Path
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
 from acu_spark.cli import main
-from acu_spark.spark.cluster import SparkCluster
-from acu_spark.storage.scratch import Scratch
 
 
 def refuse(*args, **options):
     raise RuntimeError("not supported on serverless compute")
 
 
-def look(task, number):
+def act_as_serverless(spark):
+    for method in ("cache", "persist", "checkpoint", "localCheckpoint"):
+        setattr(type(spark.range(1)), method, refuse)
+    type(spark.conf).set = refuse
+
+
+def find_package(batches):
     import acu_spark
 
-    return {"package": acu_spark.__file__, "card": task.device_number}
+    for _ in batches:
+        yield pa.RecordBatch.from_pydict({"path": [acu_spark.__file__]})
 
 
 if __name__ == "__main__":
-    folder, *commands = sys.argv[1:]
     spark = SparkSession.builder.getOrCreate()
     if "SPARK_REMOTE" in os.environ:
-        frame = type(spark.range(1))
-        frame.cache = frame.persist = frame.checkpoint = frame.localCheckpoint = type(
-            spark.conf
-        ).set = refuse
-    seen = SparkCluster(spark, Scratch(folder), "auto").map(look, 8)
-    Path(folder, "tasks.json").write_text(json.dumps(seen))
-    for command in commands:
-        main(json.loads(command))
+        act_as_serverless(spark)
+    print("Tasks import", spark.range(1).mapInArrow(find_package, "path string").first().path)
+    for command in json.loads(Path(sys.argv[1]).read_text()):
+        main(command)
