@@ -5,7 +5,7 @@ import shutil
 import pandas as pd
 
 import acu_spark
-from tests.clusters.outputs import assert_same_tables, manifest
+from tests.clusters.outputs import assert_same_tables
 from tests.components import jobs
 
 
@@ -35,11 +35,10 @@ def test_a_second_model_replaces_the_first_in_place(spark, ratings_file, model, 
     output = shutil.copytree(model, tmp_path / "out", symlinks=True)
     acu_spark.recommend(str(output), output=str(output), database="shop")
     first = published(spark, "shop")
-    assert "recommendations" in first
+    assert not spark.table("shop.recommendations").isEmpty()
     assert spark.table("shop.acus").count() == 24
 
     acu_spark.train_acu(str(ratings_file), output=str(output), acus=12, database="shop")
-    second = published(spark, "shop")
+    assert published(spark, "shop") == first
     assert spark.table("shop.acus").count() == 12
-    assert "recommendations" not in second
-    assert second == {name: first[name] for name in manifest(output)["tables"]}
+    assert spark.table("shop.recommendations").isEmpty()
