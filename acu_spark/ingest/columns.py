@@ -39,7 +39,7 @@ USUAL = {
         " ".join(f"{item}{name}" for item in _ITEMS.split() for name in ("title", "name")),
         "name",
     ],
-    GENRES: ["genres", "genre", "categories", "category"],
+    GENRES: ["genres", "genre", "categories", "category", "class"],
 }
 OPTION = {
     USER: "user_column",
@@ -49,11 +49,13 @@ OPTION = {
     TITLE: "title_column",
 }
 LINKS = {USER: "1", ITEM: "2"}  # who links to whom, whatever the header says
-ROW_NUMBERS = {"", "index", "indexlevel0", "unnamed0"}  # what pandas and R add when they save
+# What pandas and R add when they save a table, and Spark when it reads JSON.
+BOOKKEEPING = {"", "index", "indexlevel0", "unnamed0", "corruptrecord"}
 
 
 def plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+    """Lower case, without punctuation or the type that RecBole's files add after a colon."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.lower())
 
 
 def chosen_names(settings: Settings) -> dict[str, str]:
@@ -100,21 +102,43 @@ def _find(
     return found[0] if found else None
 
 
-def _missing(role: str, names: Sequence[str], label: str) -> AcuError:
+def missing(role: str, names: Sequence[str], label: str) -> AcuError:
     return AcuError(
         f"No column of {label} is known as the {role}. It has {_listed(names)}. Name one with "
         f"{flag(OPTION[role])}."
     )
 
 
+def spare(names: Sequence[str], places: Mapping[str, int]) -> list[int]:
+    """The columns that have no role, and hold data."""
+    return [
+        at
+        for at, name in enumerate(names)
+        if at not in places.values() and plain(name) not in BOOKKEEPING
+    ]
+
+
+def implicit_notes(names: Sequence[str], places: Mapping[str, int], label: str) -> list[str]:
+    """What to say of an input that is taken for implicit although it has further columns."""
+    if not (unused := [names[at] for at in spare(names, places)]):
+        return []
+    return [
+        f"{label} has no ratings, so every row counts as a pick, of whatever kind in "
+        f"{_listed(unused)}. Keep only some with --where."
+    ]
+
+
 def rating_columns(
     names: Sequence[str],
-    numeric: Collection[int],
+    possible: Collection[int],
     chosen: Mapping[str, str],
     feedback: str,
     label: str,
 ) -> dict[str, int]:
-    """The position of each role in a table of ratings; of the ids alone, for "pairs"."""
+    """The position of each role in a table of ratings; of the ids alone, for "pairs".
+
+    `possible` are the columns whose values could be ratings.
+    """
     roles = {"pairs": (USER, ITEM), "implicit": (USER, ITEM, TIME)}.get(
         feedback, (USER, ITEM, RATING, TIME)
     )
@@ -125,20 +149,24 @@ def rating_columns(
     }
     for role in (USER, ITEM, RATING) if feedback == "explicit" else (USER, ITEM):
         if role not in found:
-            raise _missing(role, names, label)
+            raise missing(role, names, label)
     if len(set(found.values())) < len(found):
         raise AcuError(f"One column of {label} is named for two roles.")
-    spare = [
-        names[at]
-        for at in numeric
-        if at not in found.values() and plain(names[at]) not in ROW_NUMBERS
-    ]
-    if feedback == "auto" and RATING not in found and spare:
+    unclear = [names[at] for at in spare(names, found) if at in possible]
+    if feedback == "auto" and RATING not in found and unclear:
         raise AcuError(
-            f"No column of {label} is known as the rating, but {_listed(spare)} could be. Name it "
-            "with --rating-column, or pass --feedback implicit if there are no ratings."
+            f"No column of {label} is known as the rating, but {_listed(unclear)} could be. Name "
+            "it with --rating-column, or pass --feedback implicit if every row is a pick."
         )
     return found
+
+
+def item_ids(names: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+    """The columns that may hold the ids in a table of items, which has more names for them."""
+    keys = {"id", "ids", *(f"{item}ids" for item in _ITEMS.split())}
+    return candidates(names, ITEM, chosen) or [
+        at for at, name in enumerate(names) if plain(name) in keys
+    ]
 
 
 def item_columns(names: Sequence[str], chosen: Mapping[str, str], label: str) -> dict[str, int]:
@@ -148,7 +176,7 @@ def item_columns(names: Sequence[str], chosen: Mapping[str, str], label: str) ->
         for role in (ITEM, TITLE, GENRES)
         if (at := _find(names, role, chosen, label, role == TITLE)) is not None
     }
-    plainly = [at for at, name in enumerate(names) if plain(name) == "id" or len(names) == 1]
-    if ITEM not in found and not plainly:
-        raise _missing(ITEM, names, label)
-    return found if ITEM in found else {ITEM: plainly[0], **found}
+    keys = [0] if len(names) == 1 else item_ids(names, chosen)
+    if not keys:
+        raise missing(ITEM, names, label)
+    return {ITEM: keys[0], **found}

@@ -1,36 +1,53 @@
 """Tables of items, which are small enough for the driver."""
 
-from collections.abc import Mapping, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from acu_spark.errors import AcuError
-from acu_spark.ingest import columns, text
+from acu_spark.ingest import columns, values
 from acu_spark.ingest.columns import GENRES, TITLE
+from acu_spark.ingest.headerless import GENRE_FLAGS
+from acu_spark.ingest.layout import Hints, layout_of
+from acu_spark.ingest.records import SURPLUS, records
+from acu_spark.ingest.text import read_head
 from acu_spark.rows import ITEM
 
+_AS_TEXT = pa.schema({role: pa.string() for role in (ITEM, TITLE, GENRES)})
 
-def read_text(
-    paths: Sequence[str], encoding: str, chosen: Mapping[str, str], label: str
-) -> pa.Table:
-    found: dict[str, list[str | None]] = {ITEM: [], TITLE: [], GENRES: []}
-    for path in paths:
-        layout = text.layout_of(path, encoding, chosen, ratings=False)
-        places = columns.item_columns(layout.names, chosen, label) if layout.names else {}
-        with text.lines_of(path, encoding) as lines:
-            for row in islice(text.split(lines, layout.separator), len(layout.above), None):
-                if any(row[len(layout.names) :]):
-                    raise AcuError(
-                        f"A row of {path} has more fields than the others: {row}. Put quotes "
-                        f"around a field that holds {layout.separator!r}."
-                    )
-                for role, values in found.items():
-                    values.append(
-                        row[places[role]] or None if places.get(role, len(row)) < len(row) else None
-                    )
-    return pa.table({role: pa.array(values, pa.string()) for role, values in found.items()})
+
+def _items_in(path: str, hints: Hints, encoding: str) -> Iterator[dict[str, str | None]]:
+    head = read_head(path, encoding)
+    if (layout := layout_of(head, hints)) is None:
+        return
+    places = columns.item_columns(layout.names, hints.chosen, path)
+    whole_ids = values.share(values.WHOLE, layout.sample, places[ITEM]) == 1
+    flagged = layout.names[-len(GENRE_FLAGS) :] == GENRE_FLAGS
+    filled = [at for at, line in enumerate(head.lines) if line.strip()]
+    start = filled[layout.skip - 1] + 1 if layout.skip else 0
+    for record in records(head.lines, layout.fitted(layout.sample), start):
+        row = record.fields
+        if record.fault:
+            advice = f" Put quotes around a field that holds {layout.dialect.separator!r}."
+            raise AcuError(
+                f"Line {record.start + 1:,} of {path}, {head.lines[record.start][:80]!r}, cannot "
+                f"be read: {record.fault}.{advice if record.fault == SURPLUS else ''}"
+            )
+        if row == layout.header:
+            continue
+        item = {role: row[at] or None for role, at in places.items() if at < len(row)}
+        if whole_ids and (item_id := item.get(ITEM)) and values.WHOLE.fullmatch(item_id):
+            item[ITEM] = item_id.removesuffix(".0")
+        if flagged:
+            flags = zip(GENRE_FLAGS, row[-len(GENRE_FLAGS) :], strict=False)
+            item[GENRES] = "|".join(genre for genre, flag in flags if flag == "1") or None
+        yield item
+
+
+def read_text(paths: Sequence[str], hints: Hints, encoding: str) -> pa.Table:
+    found = [item for path in paths for item in _items_in(path, hints, encoding)]
+    return pa.Table.from_pylist(found, _AS_TEXT)
 
 
 def tidy(table: pa.Table, label: str) -> pa.Table:

@@ -3,14 +3,17 @@
 import re
 from dataclasses import dataclass
 
+from pyarrow.fs import FileType
+
 from acu_spark.errors import AcuError
-from acu_spark.storage import files, runs
+from acu_spark.ingest.commit_logs import name_of
+from acu_spark.ingest.folders import DATA_EXTENSION, DELTA_LOG, Listing, Search, parent_of
+from acu_spark.storage import files
 
 _NAME = r"(\w+|`[^`]+`)"
 _TABLE = re.compile(rf"{_NAME}(\.{_NAME}){{0,2}}")
-_EXTENSION = re.compile(r"\.(csv|tsv|txt|dat|data|jsonl?|ndjson|parquet|gz|bz2)$", re.IGNORECASE)
 # A folder such as a MovieLens download holds several tables, which these file names tell apart.
-STEMS = {"ratings": ("ratings.", "u.data"), "items": ("items.", "movies.", "u.item")}
+STEMS = {"ratings": ("ratings", "u.data"), "items": ("items.", "movies.", "u.item")}
 UNREADABLE = {
     b"PK\x03\x04": "a zip archive or an Excel workbook",
     b"\xd0\xcf\x11\xe0": "an Excel workbook",
@@ -23,53 +26,45 @@ class Located:
     format: str  # table, delta, parquet, json or text
     name: str  # the table's name, or the absolute path or glob
     paths: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # which files were left out
 
 
-def _visible(path: str, output: str) -> bool:
-    """Hidden files and a job's own output are no input."""
-    folder, name = path.rsplit("/", 1)
-    if name.startswith(("_", ".")) and "=" not in name:
-        return False
-    return name not in runs.OWN_NAMES or not (folder == output or runs.is_output(folder))
-
-
-def _leaves(folder: str, output: str) -> list[str]:
-    if files.exists(f"{folder}/_delta_log"):
-        raise AcuError(
-            f"{folder} is a Delta table. Name that folder itself, so that its log is read."
-        )
-    found = []
-    for path, entry in files.children(folder).items():
-        if _visible(path, output):
-            found += [path] * bool(entry.size) if entry.is_file else _leaves(path, output)
-    return found
+def _named(entries: Listing, kind: str) -> list[str]:
+    return [path for path in entries if name_of(path).lower().startswith(STEMS[kind])]
 
 
 def named_in(folder: str, kind: str) -> str | None:
-    """The one file in a folder whose name says that it holds the ratings, or the items."""
-    found = [
-        path
-        for path, entry in files.children(folder).items()
-        if entry.is_file and entry.base_name.lower().startswith(STEMS[kind])
-    ]
-    return found[0] if len(found) == 1 else None
+    """The first file in a folder whose name says that it holds the ratings, or the items."""
+    entries = files.children(folder)
+    return next((path for path in _named(entries, kind) if entries[path].size != 0), None)
 
 
-def _refuse_inside_delta(path: str) -> None:
-    """Bare Parquet files of a Delta table would bring deleted rows back."""
-    folder = path.rsplit("/", 1)[0]
-    while "=" in folder.rsplit("/", 1)[-1]:
-        folder = folder.rsplit("/", 1)[0]
-    if files.exists(f"{folder}/_delta_log"):
-        raise AcuError(
-            f"{path} is part of the Delta table {folder}. Name that folder, and filter with "
-            "--where."
-        )
+def _first_line(path: str) -> bytes:
+    with files.open_file(path) as stream:
+        return stream.read(1024).partition(b"\n")[0].strip()
+
+
+def _table_of_download(entries: Listing, kind: str) -> Listing:
+    """The files that are named for one table, or start with the same header as one that is."""
+    named = _named(entries, kind)
+    lines = {path: _first_line(path) for path, entry in entries.items() if entry.is_file}
+    headers = {lines[path] for path in named if re.fullmatch(rb"\D+", lines.get(path, b""))}
+    return {
+        path: entry
+        for path, entry in entries.items()
+        if path in named or lines.get(path) in headers
+    }
+
+
+def _left_out(paths: list[str], flag: str, why: str) -> tuple[str, ...]:
+    names = ", ".join(sorted(map(name_of, paths))[:10])
+    more = f" and {len(paths) - 10:,} more" if len(paths) > 10 else ""
+    return (f"{flag} leaves out {names}{more}: {why}.",) if paths else ()
 
 
 def format_of(path: str) -> str:
     with files.open_stream(path) as stream:
-        start = stream.read(64)
+        start = stream.read(256)
     if kind := UNREADABLE.get(start[:4]):
         raise AcuError(f"{path} is {kind}. Save it as CSV or Parquet.")
     if start.startswith(b"PAR1"):
@@ -77,33 +72,57 @@ def format_of(path: str) -> str:
     return "json" if re.match(rb'(\xef\xbb\xbf)?\s*\[?\s*\{\s*"', start) else "text"
 
 
-def locate(given: str, flag: str, kind: str, output: str) -> Located:
-    """`kind` is a key of `STEMS`. A name that is no path may be a catalog table."""
-    path, output = files.absolute(given), files.absolute(output)
-    if not (matches := files.matches(path)):
-        if _TABLE.fullmatch(given) and not _EXTENSION.search(given):
-            return Located("table", given)
-        raise AcuError(f"{flag} {given} does not exist.")
-    if matches != [path]:
-        matches = [match for match in matches if _visible(match, output)]
-    elif files.is_folder(path):
-        if files.exists(f"{path}/_delta_log"):
-            return Located("delta", path)
-        if named_in(path, "ratings") and named_in(path, "items"):
-            matches = [named_in(path, kind) or path]
+def _in_folder(
+    search: Search, folder: str, flag: str, kind: str
+) -> tuple[list[str], tuple[str, ...]]:
+    """The files, and a note on any that a download holds besides."""
+    committed = search.committed_above(folder) if "=" in name_of(folder) else None
+    entries = search.inputs(folder)
+    if not all(_named(entries, table) for table in STEMS):
+        return search.files_in(folder, committed), ()
+    tables = {table: _table_of_download(entries, table) for table in STEMS}
+    others = [path for path in entries if not any(path in one for one in tables.values())]
+    note = _left_out(
+        others, flag, "they are neither named nor headed like the ratings or the items"
+    )
+    return search.files_among(tables[kind], committed), note
+
+
+def _in_matches(search: Search, matches: list[str]) -> list[str]:
     paths = []
     for match in matches:
-        _refuse_inside_delta(match)
-        paths += (
-            _leaves(match, output)
-            if files.is_folder(match)
-            else [match] * bool(files.info(match).size)
-        )
+        if entry := search.inputs(parent_of(match)).get(match):
+            paths += search.files_among({match: entry}, search.committed_above(match))
+    return paths
+
+
+def locate(given: str, flag: str, kind: str, output: str) -> Located:
+    """`kind` is a key of `STEMS`. A name that is no path may be a catalog table."""
+    path = files.absolute(given)
+    search = Search(files.absolute(output))
+    notes: tuple[str, ...] = ()
+    entry = files.info(path)
+    if entry.is_file:
+        search.committed_above(path)
+        paths = [path] if entry.size else []
+    elif entry.type == FileType.Directory:
+        if f"{path}/{DELTA_LOG}" in search.listing(path):
+            return Located("delta", path)
+        paths, notes = _in_folder(search, path, flag, kind)
+        notes += _left_out(search.hidden, flag, "names that start with _ are hidden")
+    elif matches := files.matches(path):
+        paths = _in_matches(search, matches)
+        hidden = [match for match in search.hidden if match in matches]
+        notes = _left_out(hidden, flag, "names that start with _ are hidden")
+    elif _TABLE.fullmatch(given) and not DATA_EXTENSION.search(given):
+        return Located("table", given)
+    else:
+        raise AcuError(f"{flag} {given} does not exist.")
     if not paths:
         raise AcuError(f"{flag} {given} is empty.")
-    if len(formats := {format_of(paths[0]), format_of(paths[-1])}) > 1:
+    if len(formats := set(map(format_of, {paths[0], paths[-1]}))) > 1:
         raise AcuError(
             f"{flag} {given} mixes {' and '.join(sorted(formats))} files. Pick one kind with a "
             "glob."
         )
-    return Located(formats.pop(), path, tuple(paths))
+    return Located(formats.pop(), path, tuple(paths), notes)

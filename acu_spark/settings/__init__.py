@@ -8,7 +8,16 @@ from typing import Any
 from acu_spark.errors import AcuError
 from acu_spark.settings.commands import BATCH, READ, SERVE, TRAIN, WRITE
 from acu_spark.settings.methods import MethodSettings
-from acu_spark.settings.option import Option, choice_field, encoding_name, option_field, whole
+from acu_spark.settings.option import (
+    Option,
+    choice_field,
+    delimiter,
+    encoding_name,
+    header_lines,
+    option_field,
+    quote_character,
+    whole,
+)
 from acu_spark.settings.stream import StreamSettings
 
 
@@ -65,6 +74,28 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
     title_column: str | None = option_field(None, TRAIN, "The column of titles in --items.", "NAME")
     encoding: str = option_field(
         "utf-8", READ, "The encoding of text inputs.", "NAME", encoding_name
+    )
+    delimiter: str | None = option_field(
+        None,
+        READ,
+        "What separates the fields of text ratings, such as ; or tab. By default it is detected.",
+        "TEXT",
+        delimiter,
+    )
+    header: int | None = option_field(
+        None,
+        READ,
+        "Whether text ratings have a header, or how many lines of it. By default it is detected.",
+        "yes|no|N",
+        header_lines,
+    )
+    quote: str | None = option_field(
+        None,
+        READ,
+        "What surrounds fields in text inputs. By default double quotes, and a doubtful one is "
+        "refused.",
+        "double|single|none",
+        quote_character,
     )
     where: str | None = option_field(
         None, BATCH, "Keep only the rows of --ratings that meet this Spark SQL condition.", "SQL"

@@ -58,6 +58,29 @@ def encoding_name(value: Any) -> str:
         raise ValueError("an encoding such as utf-8, cp1252 or utf-16") from None
 
 
+def delimiter(value: Any) -> str:
+    found = {"tab": "\t", "\\t": "\t", "space": " "}.get(text(value), text(value))
+    if len(found) > 4 or any(one.isalnum() or one in '"\\\r\n\0' for one in found):
+        raise ValueError("tab, space, or punctuation such as ; or ::")
+    return found
+
+
+def header_lines(value: Any) -> int:
+    words = {"yes": 1, "true": 1, "no": 0, "false": 0, "none": 0}
+    try:
+        return whole(0, 10_000)(words.get(str(value).lower(), value))
+    except ValueError:
+        raise ValueError("yes, no or a number of lines") from None
+
+
+def quote_character(value: Any) -> str:
+    """Empty if quotes are plain text."""
+    found = {"double": '"', "single": "'", "none": ""}.get(str(value), value)
+    if found not in ('"', "'", ""):
+        raise ValueError("double, single or none")
+    return found
+
+
 def option_field(
     default: Any, commands: tuple[str, ...], help: str, value: str = "N", parse: Parser = text
 ) -> Any:

@@ -16,7 +16,6 @@ from acu_spark.spark import local
 # Settings that change how fast, or whether, an input is read; never what is in it.
 READING = {
     "spark.sql.execution.arrow.maxRecordsPerBatch": "131072",
-    "spark.sql.legacy.javaCharsets": "true",
 }
 
 

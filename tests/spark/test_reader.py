@@ -9,13 +9,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from acu_spark import rows
 from acu_spark.errors import AcuError
+from acu_spark.ingest import delimited
 from acu_spark.ingest.locate import locate
 from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
-from acu_spark.spark.cluster import SparkCluster
-from acu_spark.stages.snapshot import take_snapshot
-from acu_spark.storage.scratch import Scratch
+from tests.ingest.reading import CASES, PLAIN, good_rows, saved
 
 ROWS = [(1, 10, 4.5, 1500000000), (1, 20, 0.0, 1500000060), (2, 10, 3.0, 1500000120)]
 HEADER = "userId,movieId,rating,timestamp\n"
@@ -50,6 +50,12 @@ FORMS = {
     "reordered.csv": rewritten(
         ",rating,x.y,date,item,user", lambda u, i, r, t: f"0,{r},7,{date(t)},{i},{u}"
     ),
+    "joined.csv": "".join(f"\ufeff{HEADER}{line}\n" for line in BODY.splitlines()),
+    "numbered.csv": "0,1,2,3\n" + BODY,
+    "mixed endings.csv": CLEAN.replace("\n", ',"a\nb"\r\n', 1).replace("\n2", "\r\n2"),
+    "array.json": json.dumps(
+        [dict(zip(HEADER.strip().split(","), row, strict=True)) for row in ROWS], indent=1
+    ),
     "millis.csv": rewritten(HEADER.strip(), lambda u, i, r, t: f"{u},{i},{r},{t}000"),
     "lines.jsonl": rewritten(
         "", lambda *row: json.dumps(dict(zip(HEADER.strip().split(","), row, strict=True)))
@@ -57,37 +63,41 @@ FORMS = {
 }
 
 
+def checked(source):
+    """What `rows.check` makes of a source in tasks, as (good rows, bad rows)."""
+
+    def work(batches):
+        for batch in batches:
+            found = rows.check(pa.Table.from_batches([batch]))
+            text = json.dumps([found.good.to_pylist(), found.bad.to_pylist()])
+            yield pa.RecordBatch.from_pydict({"text": [text]})
+
+    parts = [json.loads(row.text) for row in source.table.mapInArrow(work, "text string").collect()]
+    return [[row for part in parts for row in part[side]] for side in (0, 1)]
+
+
 @pytest.fixture
-def read(spark, tmp_path):
-    """The checked rows of an input, or its items."""
-
-    def rows(given, name="ratings", **options):
+def inputs(spark, tmp_path):
+    def opened(given, name="ratings", **options):
         settings = Settings.of("condense", {"output": tmp_path / "out", **options})
-        inputs = SparkInputs(
-            spark, settings, {name: locate(str(given), f"--{name}", name, settings.output)}
-        )
+        located = locate(str(given), f"--{name}", name, settings.output)
+        return SparkInputs(spark, settings, {name: located})
+
+    return opened
+
+
+@pytest.fixture
+def read(inputs):
+    """The checked rows of an input, or its items. A bad row raises."""
+
+    def found(given, name="ratings", **options):
+        opened = inputs(given, name, **options)
         if name == "items":
-            return [tuple(row.values()) for row in inputs.items(name).to_pylist()]
-        cluster, found = SparkCluster(spark, Scratch(str(tmp_path / "_work")), "cpu"), []
-        taken = take_snapshot(cluster, inputs.ratings(name, settings.feedback), "raw")
-        for chunk in range(len(taken.chunks)):
-            ids, entries = taken.ids(cluster.scratch, chunk), taken.entries(cluster.scratch, chunk)
-            users, items = (
-                ids[f"{side}s"].take(entries.pop(f"{side}_id")).to_pylist()
-                for side in ("user", "item")
-            )
-            found += zip(
-                users, items, *(column.tolist() for column in entries.values()), strict=True
-            )
-        return sorted(found)
+            return [tuple(row.values()) for row in opened.items(name).to_pylist()]
+        source = opened.ratings(name, opened.settings.feedback)
+        return good_rows(*checked(source), source.text)
 
-    return rows
-
-
-def saved(folder, name, content):
-    (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
+    return found
 
 
 @pytest.mark.parametrize("name", FORMS)
@@ -155,13 +165,101 @@ def test_parquet_files_keep_their_own_schemas(read, tmp_path):
         read(folder)
 
 
+@pytest.mark.parametrize("grades", [[True, False, True], ["4", "NA", "5"], ["like", "dislike", ""]])
+def test_a_typed_column_that_could_be_ratings_is_asked_about(read, tmp_path, grades):
+    frame = pd.DataFrame({"user": [1, 2, 3], "item": 1, "grade": grades})
+    frame.to_parquet(tmp_path / "a.parquet")
+    with pytest.raises(AcuError, match="'grade' could be"):
+        read(tmp_path / "a.parquet")
+
+
+def test_a_column_of_lists_is_refused(read, tmp_path):
+    pq.write_table(pa.table({"user": [1], "item": [[1, 2]]}), tmp_path / "a.parquet")
+    with pytest.raises(AcuError, match="holds lists"):
+        read(tmp_path / "a.parquet")
+
+
+def test_what_was_assumed_or_left_out_is_said(inputs, tmp_path):
+    saved(tmp_path, "in/ratings.csv", "Picks of today\nuser,item,event\n1,2,view\n1,3,buy\n")
+    saved(tmp_path, "in/movies.csv", "item,title\n2,Two\n")
+    saved(tmp_path, "in/tags.csv", "user,item,tag\n1,2,fun\n")
+    left_out, titled, implicit = inputs(tmp_path / "in").ratings("ratings", "auto").notes
+    assert "leaves out tags.csv" in left_out
+    assert "'Picks of today'" in titled
+    assert "every row counts as a pick, of whatever kind in 'event'" in implicit
+
+
+def test_opening_an_input_runs_no_job(inputs, spark, tmp_path):
+    pd.DataFrame(ROWS, columns=HEADER.strip().split(",")).to_parquet(tmp_path / "a.parquet")
+    jobs = spark.sparkContext.statusTracker().getJobIdsForGroup
+    before = set(jobs())
+    for path in (tmp_path / "a.parquet", saved(tmp_path, "a.csv", CLEAN)):
+        assert rows.RATING in inputs(path).ratings("ratings", "auto").table.columns
+    assert set(jobs()) == before
+
+
+@pytest.mark.parametrize("name", ["aligned.txt", "float-ids.csv", "numbered-header.csv"])
+def test_cases_that_hold_the_plain_ratings(read, name):
+    assert read(CASES / name) == PLAIN
+
+
+def test_a_stray_quote_costs_at_most_its_own_line(inputs, read):
+    path = CASES / "stray-quote-open.tsv"
+    good, (bad,) = checked(inputs(path, where="rating > 0").ratings("ratings", "auto"))
+    assert (len(good), bad["user_id"], bad["item_id"]) == (179, "4", "8")
+    assert "--quote none" in bad["reason"]
+    assert read(path, quote="none") == PLAIN
+
+
+def test_a_file_is_shared_among_tasks_whatever_lies_beyond_its_head(
+    inputs, spark, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(delimited, "HEAD_SIZE", 0)
+    lines = [f"{user},1,4,fine" for user in range(10_000)]
+    lines[8000] = '8000,1,4,"liked it\nand, more"'
+    lines[9000] = '9000,1,4,"so good'
+    for name in ("a.csv", "b.csv"):
+        saved(tmp_path, f"in/{name}", "\n".join(["Title", "user,item,rating,review", *lines]))
+    spark.conf.set("spark.sql.files.maxPartitionBytes", "50000")
+    try:
+        source = inputs(tmp_path / "in").ratings("ratings", "auto")
+        tasks = source.table.selectExpr("spark_partition_id()").distinct().count()
+        good, bad = checked(source)
+    finally:
+        spark.conf.unset("spark.sql.files.maxPartitionBytes")
+    assert tasks > 2
+    assert sorted(int(row["user_id"]) for row in good + bad) == sorted([*range(10_000)] * 2)
+    assert [row["user_id"] for row in bad] == ["9000"] * 2
+
+
+def test_a_colon_in_a_path(read, tmp_path):
+    frame = pd.DataFrame(ROWS, columns=HEADER.strip().split(","))
+    saved(tmp_path, "a 10:30/10:30.parquet", frame.to_parquet())
+    saved(tmp_path, "b/10:30.csv", FORMS["quoted.csv"])
+    assert read(tmp_path / "a 10:30") == read(tmp_path / "b") == ROWS
+
+
+def test_a_streams_folder_is_read_through_its_log(read, spark, tmp_path):
+    saved(tmp_path, "in/a.csv", BODY)
+    arrivals = spark.readStream.csv(
+        str(tmp_path / "in"), "user int, item int, rating float, ts int"
+    )
+    writer = arrivals.writeStream.partitionBy("user").trigger(availableNow=True)
+    writer.start(
+        str(tmp_path / "sink"), checkpointLocation=str(tmp_path / "log")
+    ).awaitTermination()
+    (part,) = tmp_path.glob("sink/user=2/*.parquet")
+    part.with_name("part-of-a-failed-task.parquet").write_bytes(part.read_bytes())
+    assert read(tmp_path / "sink") == ROWS
+
+
 def test_ids_stay_as_written(read, tmp_path):
     path = saved(
         tmp_path,
         "books.csv",
-        "user,isbn,rating\nNA,0439893577,1\nnull,12,2\n9007199254740993,12,3\n",
+        "user,isbn,rating\nNan,0439893577,1\n2.0,12,2\n9007199254740993,12,3\n",
     )
-    assert read(path) == [("9007199254740993", "12", 3), ("NA", "0439893577", 1), ("null", "12", 2)]
+    assert read(path) == [("2.0", "12", 2), ("9007199254740993", "12", 3), ("Nan", "0439893577", 1)]
 
 
 def test_columns_named_by_option(read, tmp_path):
@@ -172,6 +270,12 @@ def test_columns_named_by_option(read, tmp_path):
         saved(tmp_path, "b.csv", "x,ann,4\n"), user_column="2", item_column="1", rating_column="3"
     ) == [("ann", "x", 4)]
     assert read(saved(tmp_path, "c.tsv", "1\t10\t1500000000\n")) == [(1, 10, 1.5e9)]
+
+
+def test_an_encoding_of_several_bytes_a_character(read, tmp_path):
+    content = "user|item|rating\n太郎|ポ|1\n"  # The second byte of ポ is that of the bar.
+    path = saved(tmp_path, "a.txt", content.encode("shift_jis"))
+    assert read(path, encoding="shift_jis") == [("太郎", "ポ", 1)]
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
@@ -209,8 +313,11 @@ def test_items_in_ordinary_forms(read, tmp_path, content):
         ("a.csv", "who,what,rating\n1,2,3\n", "--user-column"),
         ("a.csv", "user,customer,item,rating\n1,2,3,4\n", "Several columns"),
         ("a.csv", "user,item,rating\n1,2,3,5\n", "more fields than the header"),
-        ("a.csv", HEADER, "no rows"),
+        ("a.csv", "\n\n", "no rows"),
         ("a.csv", "", "is empty"),
+        ("a.json", '{"user": 1,\n"item": 2}', "neither a JSON object"),
+        ("a.json", '{"user": 1, "item": 2}\n{"user": 1, "it', "not valid JSON"),
+        ("[1] 10:30.csv", CLEAN, "Rename it"),
         ("a.xlsx", b"PK\x03\x04", "Excel"),
         ("a.parquet", b"PAR1 cut short", "not a whole Parquet file"),
     ],
