@@ -10,11 +10,11 @@ from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
 
+from acu_spark.commands.launch import check_paths, run_on
 from acu_spark.errors import AcuError
 from acu_spark.model import Model
 from acu_spark.settings import Settings, options
 from acu_spark.spark.catalog import read_table
-from acu_spark.spark.launch import check_paths, run_on
 from acu_spark.storage.runs import Manifest
 
 
@@ -119,4 +119,6 @@ def export(model: Result | str, **options: Any) -> DataFrame:
 def update(events: DataFrame, model: Result | str, output: str, **options: Any) -> Any:
     """Start keeping a model current from a streaming DataFrame, and return the query."""
     settings = Settings.of("update", {"model": model, "output": output, **options})
-    return import_module("acu_spark.spark.update").start(events.sparkSession, events, settings)
+    return import_module("acu_spark.commands.update.query").start(
+        events.sparkSession, events, settings
+    )

@@ -1,10 +1,12 @@
 """The `acu-spark` command, which `jobs/*.py` call too."""
 
 import argparse
+import logging
 import os
 import sys
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, NoReturn
 
 from acu_spark.errors import AcuError
@@ -84,8 +86,8 @@ def parse(argv: Sequence[str]) -> tuple[str, Settings]:
 
 def _run(command: str, config: str | None, given: dict[str, Any]) -> str:
     """Local paths are checked before Spark starts. URIs wait for Spark's file systems."""
+    from acu_spark.commands.launch import check_paths, is_uri, names_uri, run_on
     from acu_spark.commands.sample import with_sample
-    from acu_spark.spark.launch import check_paths, is_uri, names_uri, run_on
 
     def prepared(settings: Settings) -> tuple[Settings, dict[str, Any]]:
         if command == "condense" and not settings.ratings:
@@ -114,10 +116,28 @@ def _run(command: str, config: str | None, given: dict[str, Any]) -> str:
         return run_on(spark, command, settings, sources).summary
 
 
+@contextmanager
+def _progress_on_stderr() -> Iterator[None]:
+    """The library only logs. The command shows that log."""
+    log = logging.getLogger("acu_spark")
+    handler = logging.StreamHandler()
+    level, propagate = log.level, log.propagate
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
+        log.setLevel(level)
+        log.propagate = propagate
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     """Returns on success, since Databricks fails a task on any SystemExit."""
     try:
-        print(_run(*_arguments(sys.argv[1:] if argv is None else argv)))
+        with _progress_on_stderr():
+            print(_run(*_arguments(sys.argv[1:] if argv is None else argv)))
     except (AcuError, OSError) as error:
         if os.environ.get("ACU_SPARK_LOG"):
             raise

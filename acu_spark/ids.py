@@ -50,3 +50,18 @@ def uniform(hashed: np.ndarray, *salts: int | np.ndarray) -> np.ndarray:
     for salt in salts:
         hashed = pd.util.hash_array(hashed + np.asarray(salt).astype(np.uint64))
     return (hashed >> np.uint64(11)) / 2.0**53
+
+
+def keys(hashed: np.ndarray) -> np.ndarray:
+    """The high 32 bits of each hash."""
+    return (hashed >> np.uint64(32)).astype(np.int64)
+
+
+def key_buckets(some_keys: np.ndarray, count: int) -> np.ndarray:
+    """Which of `count` equal ranges each of some `keys` falls in."""
+    return some_keys * count >> 32
+
+
+def buckets(hashed: np.ndarray, count: int) -> np.ndarray:
+    """The same for hashes. Users' buckets do not depend on the type of their ids."""
+    return key_buckets(keys(hashed), count)

@@ -15,7 +15,8 @@ from acu_spark.algorithms.ranking import Catalogue, known_items
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel, from_lists
+from acu_spark.storage.model import StoredModel
+from acu_spark.storage.users import from_lists
 
 History = Mapping[Any, float] | Iterable[Hashable]  # {item: rating}, or items without ratings
 Items = Iterable[Hashable] | str | int  # item ids, or one id

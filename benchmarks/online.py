@@ -20,7 +20,7 @@ from acu_spark.algorithms.online import prequential
 from acu_spark.algorithms.online.log import DAY, Log, make_log
 from acu_spark.algorithms.online.shifting import shifting_ratings
 from acu_spark.errors import AcuError
-from acu_spark.stages.learners import in_time_order, learner
+from acu_spark.online import in_time_order, learner
 
 WARM_UP, PICKS_WARM_UP, SLIDING, SPLITS = 0.3, 0.2, 500, 10
 RATES = (0.01, 0.03, 0.06, 0.1)

@@ -30,7 +30,7 @@ from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
 from acu_spark.spark import update as streaming
 from acu_spark.spark.session import spark_session
-from acu_spark.stages.learners import in_time_order, learner
+from acu_spark.online import in_time_order, learner
 from acu_spark.stages.stream_events import Rules, Sifted, sift
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel

@@ -26,10 +26,7 @@ def device(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def spark():
-    from acu_spark.spark.session import spark_session
-
-    with spark_session("tests") as session:
-        yield session
+    return support.session()
 
 
 @pytest.fixture(scope="session")

@@ -9,7 +9,7 @@ import pyarrow as pa
 from acu_spark.commands import update
 from acu_spark.ingest.source import Source
 from acu_spark.settings import Settings
-from acu_spark.stages.learners import in_time_order
+from acu_spark.online import in_time_order
 from acu_spark.stages.stream_events import sift
 from acu_spark.storage.model import StoredModel
 from tests import support

@@ -1,14 +1,16 @@
-"""Run commands without Spark, on tables in memory, and read what they wrote."""
+"""Run commands on local Spark, on tables in memory, and read what they wrote."""
+
+import atexit
+import tempfile
+from contextlib import ExitStack
+from functools import cache
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import scipy.sparse as sp
 
 from acu_spark import synthetic
-from acu_spark.commands import execute
-from acu_spark.ingest.items import tidy
-from acu_spark.ingest.source import Source
+from acu_spark.commands.launch import check_paths, run_on
 from acu_spark.settings import Settings
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
@@ -16,39 +18,24 @@ from acu_spark.storage.runs import Manifest
 SMALL = synthetic.Shape(users=600, items=240, mean=40, least=8)
 
 
-class FrameInputs:
-    """`Inputs` from pandas frames whose columns have the standard names."""
+@cache
+def session():
+    """The one SparkSession of all the tests."""
+    from acu_spark.spark.session import spark_session
 
-    def __init__(self, frames):
-        self.tables = {
-            name: pa.Table.from_pandas(frame, preserve_index=False)
-            for name, frame in frames.items()
-        }
-
-    def has(self, name):
-        return name in self.tables
-
-    def ratings(self, name, feedback):
-        unwanted = {"implicit": ["rating"], "pairs": ["rating", "timestamp"]}.get(feedback, [])
-        table = self.tables[name]
-        return Source(
-            table.select([column for column in table.column_names if column not in unwanted])
-        )
-
-    def links(self, name):
-        return self.ratings(name, "pairs")
-
-    def items(self, name):
-        return tidy(self.tables[name], name) if self.has(name) else None
+    atexit.register((stack := ExitStack()).close)
+    return stack.enter_context(spark_session("tests"))
 
 
 def run(command, **options):
     """Options that are pandas frames are the inputs."""
-    frames = {name: value for name, value in options.items() if isinstance(value, pd.DataFrame)}
-    settings = Settings.of(
-        command, {name: options[name] for name in options.keys() - frames.keys()}
-    )
-    return execute(command, settings, FrameInputs(frames))
+    with tempfile.TemporaryDirectory() as folder:
+        for name, value in options.items():
+            if isinstance(value, pd.DataFrame):
+                options[name] = f"{folder}/{name}.parquet"
+                value.to_parquet(options[name], index=False)
+        settings = Settings.of(command, options)
+        return run_on(session(), command, settings, check_paths(command, settings, {}))
 
 
 def table(output, name):

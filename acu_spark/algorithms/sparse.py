@@ -51,6 +51,9 @@ class ItemTotals:
     def __add__(self, other: "ItemTotals") -> "ItemTotals":
         return ItemTotals(self.counts + other.counts, self.sums + other.sums)
 
+    def __sub__(self, other: "ItemTotals") -> "ItemTotals":
+        return ItemTotals(self.counts - other.counts, self.sums - other.sums)
+
 
 def item_totals(rows: sp.csr_array) -> ItemTotals:
     """The totals of a (users, items + 1) matrix. A stored 0 is a rating, and is counted."""

@@ -1,136 +1,152 @@
 """`evaluate`: a model beside its baselines."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
 import pyarrow as pa
 
+from acu_spark.algorithms.metrics import Split
+from acu_spark.algorithms.predictor import Predictor
+from acu_spark.algorithms.rating_model import Scale
+from acu_spark.blocks import Blocks, map_blocks, unzip
 from acu_spark.commands.job import Job
-from acu_spark.commands.serve import open_model, read_for
-from acu_spark.stages import evaluation, model_rows
-from acu_spark.stages.audience import assemble
-from acu_spark.stages.baselines import Contest, fit_baselines
-from acu_spark.stages.core_lists import CURVE, Curve, core_curve
-from acu_spark.stages.evaluation import Trials
-from acu_spark.stages.holdout import Holdout
-from acu_spark.stages.paper_errors import COLUMNS, Examiner, vector_counts
-from acu_spark.stages.paper_training import need_ratings
-from acu_spark.stages.row_blocks import block_total, deal
-from acu_spark.stages.samples import CORE, RANDOM
-from acu_spark.stages.shuffle import Buckets
-from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel
+from acu_spark.commands.serve import bucket_count, open_model, own_users, read_for
+from acu_spark.commands.text_tables import curve_lines, error_lines, metric_lines
+from acu_spark.core.curve import CURVE, core_curve
+from acu_spark.evaluation.baselines import Setup
+from acu_spark.evaluation.scoring import METRICS, given_split, score_all
+from acu_spark.ingest.chunks import Rows
+from acu_spark.ingest.dataset import SMALL_ITEMS, UserBlock
+from acu_spark.ingest.pack import by_hash
+from acu_spark.paper.errors import COLUMNS, PaperErrors, default_acus
+from acu_spark.paper.row_blocks import BLOCK_TABLES, Drawn, RowBlocks, block_total, stored_blocks
+from acu_spark.paper.solver import need_ratings
+from acu_spark.serving.histories import Given, in_buckets, nobody, stored_block
+from acu_spark.serving.stored import stored_table, trained_rows, trained_users
+from acu_spark.storage.model import EARLIER, PUBLISHED, StoredModel
+from acu_spark.storage.users import Users
+from acu_spark.training.holdout import TRAIN, Holdout
+from acu_spark.training.samples import CORE, RANDOM
 
 
-def metric_lines(rows: list[dict]) -> list[str]:
-    """The rows of `metrics` as a text table."""
-    values = {(row["model"], row["metric"]): f"{row['value']:.4f}" for row in rows}
-    models, metrics = (list(dict.fromkeys(key[side] for key in values)) for side in (0, 1))
-    grid = [
-        ["", *metrics],
-        *([model, *(values.get((model, metric), "-") for metric in metrics)] for model in models),
-    ]
-    widths = [max(map(len, column)) for column in zip(*grid, strict=True)]
-    return [
-        "  " + "  ".join([line[0].ljust(widths[0]), *map(str.rjust, line[1:], widths[1:])])
-        for line in grid
-    ]
+@dataclass(frozen=True)
+class Subject:
+    """What is evaluated."""
+
+    model: Blocks[Predictor]
+    users: Blocks[UserBlock]  # all of the model's, with their core ranks
+    setup: Setup
+    stored: Callable[[], StoredModel]
 
 
-def curve_lines(rows: list[dict], metric: str = "recall@10") -> list[str]:
-    """One metric of `core_curve` as a text table."""
-    return metric_lines(
-        [
-            {
-                "model": f"{row['recommender']}, {row['lenders']}",
-                "metric": f"{row['share']:.0%}",
-                "value": row["value"],
-            }
-            for row in rows
-            if row["metric"] == metric
-        ]
-    )
+def setup_of(facts: dict[str, Any], blocks: int, everyone: bool) -> Setup:
+    """From a model's entry in the manifest."""
+    scale = Scale(**facts[PUBLISHED]["scale"]) if facts["feedback"] == "explicit" else None
+    return Setup(Holdout(**facts["holdout"]), facts["acus"], scale, everyone, blocks)
 
 
-def error_lines(rows: list[dict]) -> list[str]:
-    """Rows of the paper's errors as a text table."""
-    return metric_lines(
-        [
-            {
-                "model": row["model"] + f" ({row['rows']:,})" * (row["model"] != "user_mean"),
-                "metric": f"vectors={row['vectors']}" if row.get("vectors") else row["metric"],
-                "value": row["value"],
-            }
-            for row in rows
-        ]
-    )
+def _given_splits(job: Job, model: StoredModel) -> Blocks[Split] | None:
+    """--ratings as histories and probes; None if the model has learnt all that they hold."""
+    read = read_for(job, model, "ratings", "explicit")
+    given = Given.of(read, model)
+    holdout = Holdout(job.settings.seed)
+    count = bucket_count(job, [read], model)
 
+    def split(own: Iterator[Users], rows: Iterator[Rows]) -> tuple[Split, int]:
+        found = given_split(given.users(rows), Users.stack([nobody(given.width), *own]), holdout)
+        return found, len(found)
 
-def write_rows(job: Job, table: str, rows: list[dict], schema: pa.Schema) -> None:
-    files.write_part(f"{job.run.folder}/{table}", 0, pa.Table.from_pylist(rows, schema))
-
-
-def _given_buckets(job: Job, model: StoredModel) -> int:
-    """Prepare --ratings for scoring; 0 if they hold nothing that the model has not learnt."""
-    histories, count = read_for(job, model, "ratings", "explicit")
-    buckets = Buckets(max(count, len(model.user_parts())))
-    audience = assemble(job.cluster, model, histories, buckets, own=True)
-    if evaluation.prepare_given(job.cluster, audience, Holdout(job.settings.seed)):
-        return len(buckets)
+    with job.timed("Splitting the ratings"):
+        own = in_buckets(own_users(job, model), count)
+        splits, users = unzip(map_blocks(split, own.grouped(), by_hash(read, count).grouped()), 2)
+        if users.sum():
+            return splits
     job.summary.append(
         "--ratings holds nothing new that can be scored, so the model's own test users were."
     )
-    return 0
+    return None
 
 
-def _measure_core(job: Job, contest: Contest, trials: Trials, blocks: int) -> None:
-    settings, parts = job.settings, len(contest.parts)
-    with job.stage("Recommending from the core"):
-        job.cluster.map(model_rows.lend, parts, contest)
-        curve = Curve(parts, trials, blocks, settings.recommender, settings.neighbors)
-        rows = core_curve(job.cluster, curve)
-        write_rows(job, "core_curve", rows, CURVE)
+def _measure_core(job: Job, subject: Subject, splits: Blocks[Split]) -> None:
+    settings = job.settings
+    learners = subject.users.map(subject.setup.learners)
+    seed = subject.setup.holdout.seed
+    with job.timed("Recommending from the core"):
+        rows = core_curve(learners, splits, settings.recommender, settings.neighbors, seed)
+    job.write.rows("core_curve", rows, CURVE)
     job.summary += ["Recall@10 by the share of the users who lend:", *curve_lines(rows)]
 
 
-def _measure_paper(job: Job, contest: Contest, trials: Trials, blocks: int) -> None:
+def _acu_rows(job: Job, subject: Subject) -> RowBlocks:
+    """The ACUs as z-scores, without what they owe to the users who will be scored."""
+    model = subject.stored()
+    setup = subject.setup
+    if model.facts["solver"] == "paper":
+        table = stored_table(
+            job.spark, model, BLOCK_TABLES[PUBLISHED if setup.everyone else EARLIER]
+        )
+        return stored_blocks(job.engine.scan(table), model.facts["paper"]["block_rows"])
+    item_ids = model.item_ids()
+
+    def members(table: pa.Table) -> tuple[UserBlock, np.ndarray]:
+        users = stored_block(table, item_ids)
+        learnt = setup.everyone | setup.holdout.has(TRAIN, users.hashes)
+        return users.take(learnt), table["acu_id"].to_numpy()[learnt]
+
+    labels = stored_table(job.spark, model, "user_acus", "user_id", "acu_id")
+    rows = trained_rows(job.spark, model).join(labels, "user_id")
+    return default_acus(subject.model, job.engine.scan(rows).map(members), setup.acus)
+
+
+def _measure_paper(job: Job, subject: Subject, splits: Blocks[Split]) -> None:
     """The ACUs beside as many core users, twice as many, and as many random users."""
-    cluster, acus = job.cluster, contest.model.facts["acus"]
-    with job.stage("Measuring the paper's errors"):
-        counts, seed = vector_counts(acus), job.settings.seed
-        examiner = Examiner.gather(cluster, trials, blocks, counts, seed, contest.everyone)
-        ours = model_rows.acu_blocks(cluster, contest, "errors/acus")
-        rows = examiner.measure(cluster, "acu", ours)
-        offered = model_rows.offer_samples(cluster, contest, 2 * acus)
-        for name, times in ((CORE, 1), (CORE, 2), (RANDOM, 1)):
-            count = times * max(len(ours), block_total(acus, None))
-            real = deal(cluster, offered[name], times * acus, count, f"errors/{name}/{times}")
-            rows += examiner.measure(cluster, name, real)
-        rows += examiner.baseline()
-        write_rows(job, "paper_errors", rows, pa.schema(COLUMNS))
+    setup = subject.setup
+    acus = setup.acus
+    learners = subject.users.map(setup.learners)
+    with job.timed("Measuring the paper's errors"):
+        errors = PaperErrors.of(splits, acus, job.settings.seed, setup.everyone)
+        ours = _acu_rows(job, subject)
+        rows = errors.measure("acu", ours)
+        blocks = max(ours.count, block_total(acus, None))
+        for name, multiples in ((CORE, (1, 2)), (RANDOM, (1,))):
+            drawn = Drawn.of(learners, name, max(multiples) * acus, setup.holdout.seed)
+            for times in multiples:
+                rows += errors.measure(name, drawn.deal(times * acus, times * blocks))
+        rows += errors.baseline()
+    job.write.rows("paper_errors", rows, pa.schema(COLUMNS))
     job.summary += ["The paper's errors, in z-scores:", *error_lines(rows)]
 
 
-def evaluate(job: Job, model: StoredModel, given: int = 0) -> None:
-    """Score `given` buckets of new ratings, or else the test users with the earlier model."""
-    with job.stage("Evaluating"):
-        contest = Contest(model, model.user_parts(), everyone=given > 0)
-        baselines = fit_baselines(job.cluster, contest)
-        trials = evaluation.given_trial if given else contest.test_trial
-        blocks = given or len(contest.parts)
-        rows, users = evaluation.score(job.cluster, trials, blocks, contest, baselines)
-        write_rows(job, "metrics", rows, evaluation.SCHEMA)
-    job.facts["scored_users"] = users
+def evaluate(job: Job, subject: Subject, given: Blocks[Split] | None = None) -> None:
+    """Score the `given` users, or else the test users."""
+    scores, splits = job.stage(
+        "Evaluating", score_all, subject.model, subject.users, subject.setup, given
+    )
+    rows = scores.rows()
+    job.write.rows("metrics", rows, METRICS)
+    job.facts["scored_users"] = scores.users
     if not rows:
         job.summary.append("There are too few users with several ratings to measure quality.")
         return
-    job.summary += [f"Quality on {users:,} held-out users:", *metric_lines(rows)]
+    job.summary += [f"Quality on {scores.users:,} held-out users:", *metric_lines(rows)]
     if job.settings.recommender != "acu":
-        _measure_core(job, contest, trials, blocks)
+        _measure_core(job, subject, splits)
     if job.settings.paper_metrics:
-        _measure_paper(job, contest, trials, blocks)
+        _measure_paper(job, subject, splits)
 
 
 def run(job: Job) -> None:
     model = open_model(job)
-    model.user_parts()  # A model from `update` is refused here, before any input is read.
+    users = trained_users(job.engine, model, trained_rows(job.spark, model))
     if job.settings.paper_metrics:
         need_ratings(model.scale if model.rated else None, "--paper-metrics")
-    evaluate(job, model, _given_buckets(job, model) if job.inputs.has("ratings") else 0)
+    given = _given_splits(job, model) if job.inputs.has("ratings") else None
+    blocks = bucket_count(job, [], model)
+    job.small = (
+        blocks == 1 and (not given or given.count == 1) and len(model.item_ids()) < SMALL_ITEMS
+    )
+    scored = job.engine.distribute([model.predictor(PUBLISHED if given else EARLIER)])
+    setup = setup_of(model.facts, blocks, everyone=given is not None)
+    evaluate(job, Subject(scored, users, setup, lambda: model), given)

@@ -1,5 +1,6 @@
 """What earlier runs mean for this one: the guard against collapse, and the history."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +17,7 @@ SCHEMA = pa.schema(
     {
         "run_id": pa.string(),
         "command": pa.string(),
-        "finished": pa.timestamp("ms", "UTC"),
+        "finished": pa.timestamp("us", "UTC"),
         "seconds": pa.float64(),
         "fingerprint": pa.string(),
         **dict.fromkeys(("users", "items", "ratings", "acus"), pa.int64()),
@@ -46,54 +47,55 @@ def check_size(last: StoredModel, ratings: int) -> None:
         raise _collapsed(f"The input has {ratings:,} ratings, and the last model had {before:,}")
 
 
-def _quality(model: StoredModel) -> dict[str, float | None]:
-    """On the validation users."""
-    rows = (
-        files.read_table(model.tables["acu_quality"]).to_pylist()
-        if "acu_quality" in model.tables
-        else []
-    )
-    return next(
-        (row for row in rows if row["acus"] == model.facts["acus"]), {"rmse": None, "ndcg": None}
-    )
+def _rows(tables: Mapping[str, str], name: str) -> list[dict[str, Any]]:
+    return files.read_table(tables[name]).to_pylist() if name in tables else []
 
 
-def check_quality(last: StoredModel, new: StoredModel) -> None:
+def _quality(rows: list[dict[str, Any]], acus: int) -> dict[str, float | None]:
+    """On the validation users, from the rows of `acu_quality`."""
+    return next((row for row in rows if row["acus"] == acus), {"rmse": None, "ndcg": None})
+
+
+def check_quality(last: StoredModel, facts: dict[str, Any], quality: pa.Table) -> None:
     """Only like is compared with like: whoever asks for another model expects other figures."""
-    if any(last.facts.get(key) != new.facts[key] for key in ("solver", "feedback", "acus")):
+    if any(last.facts.get(key) != facts[key] for key in ("solver", "feedback", "acus")):
         return
-    before, now = _quality(last), _quality(new)
+    before = _quality(_rows(last.tables, "acu_quality"), facts["acus"])
+    now = _quality(quality.to_pylist(), facts["acus"])
     for metric, sign, bound in (("rmse", 1, MOST_RMSE), ("ndcg", -1, LEAST_NDCG)):
         old, value = before[metric], now[metric]
         if old and value is not None and sign * (value - bound * old) > 0:
             raise _collapsed(f"Validation {metric} has gone from {old:.3f} to {value:.3f}")
 
 
-def _row(facts: dict[str, Any], finished: datetime, tables: dict[str, str]) -> dict[str, Any]:
-    """`tables` are those that the run itself wrote."""
-    scored = files.read_table(tables["metrics"]).to_pylist() if "metrics" in tables else []
-    values = {row["metric"]: row["value"] for row in scored if row.get("model") == "acu"}
+def _row(
+    facts: dict[str, Any], finished: datetime, made_acus: bool, scores: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """`scores` are the rows of the run's own `metrics`."""
+    values = {row["metric"]: row["value"] for row in scores if row.get("model") == "acu"}
     return {
         **facts.get("input", {}),
         "run_id": facts["run_id"],
         "command": facts["command"],
         "finished": finished,
         "seconds": round(sum(facts.get("stage_seconds", {}).values()), 2),
-        "acus": facts["model"].get("acus") if "acus" in tables else None,
+        "acus": facts["model"].get("acus") if made_acus else None,
         "rmse": values.get("rmse"),
         "ndcg": values.get("ndcg@10"),
     }
 
 
-def write_history(run: Run, facts: dict[str, Any]) -> None:
-    """The last history, any run that finished beside the one that wrote it, and this run."""
+def history_table(run: Run, facts: dict[str, Any], tables: Mapping[str, pa.Table]) -> pa.Table:
+    """The last history, any run that finished beside the one that wrote it, and this run.
+
+    `tables` are this run's small tables.
+    """
     current = Manifest.find(run.output)
-    table = current.tables.get("run_history") if current else None
-    rows = files.read_table(table).to_pylist() if table else []
+    rows = _rows(current.tables if current else {}, "run_history")
     for other in finished_runs(run.output, frozenset(row["run_id"] for row in rows)):
         finished = datetime.fromisoformat(other.content["finished"])
-        rows.append(
-            _row(other.content, finished, Run(run.output, other.content["run_id"]).tables())
-        )
-    rows.append(_row({**facts, "run_id": run.id}, datetime.now(UTC), run.tables()))
-    files.write_part(f"{run.folder}/run_history", 0, pa.Table.from_pylist(rows, SCHEMA))
+        own = other.run.tables()
+        rows.append(_row(other.content, finished, "acus" in own, _rows(own, "metrics")))
+    scores = tables["metrics"].to_pylist() if "metrics" in tables else []
+    rows.append(_row({**facts, "run_id": run.id}, datetime.now(UTC), "acus" in tables, scores))
+    return pa.Table.from_pylist(rows, SCHEMA)

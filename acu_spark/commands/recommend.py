@@ -1,28 +1,22 @@
 """`recommend`: a list for each user."""
 
-import numpy as np
 import pyarrow as pa
 
 from acu_spark import ids
-from acu_spark.commands.core_recommend import recommend_from_core
+from acu_spark.blocks import DEVICE, Blocks, map_blocks, send_blocks, unzip
 from acu_spark.commands.job import Job
-from acu_spark.commands.serve import open_model, read_for, total
+from acu_spark.commands.serve import bucket_count, open_model, own_users, read_for
 from acu_spark.errors import AcuError
-from acu_spark.stages import serving
-from acu_spark.stages.audience import assemble
-from acu_spark.stages.shuffle import Buckets
+from acu_spark.ingest.pack import by_hash
+from acu_spark.serving.histories import Given
+from acu_spark.serving.lists import CoreUsers, Request, list_items, offered_items
+from acu_spark.serving.stored import trained_rows, trained_users
+from acu_spark.spark.engine import as_rows
+from acu_spark.storage.model import StoredModel
+from acu_spark.storage.schemas import table_schemas
+from acu_spark.storage.users import Users
 
-
-def offered_items(
-    known: pa.Array, allow: pa.Array | None, deny: pa.Array | None
-) -> np.ndarray | None:
-    if allow is None and deny is None:
-        return None
-    offered = np.full(len(known) + 1, allow is None)
-    for listed, value in ((allow, True), (deny, False)):
-        if listed is not None:
-            offered[ids.positions(listed, known)] = value
-    return offered
+COUNTS = {"rows": "true", "users": "rank = 1", "cold": "rank = 1 AND source = 'popular'"}
 
 
 def _item_list(job: Job, name: str, known: pa.Array) -> pa.Array | None:
@@ -40,31 +34,47 @@ def _item_list(job: Job, name: str, known: pa.Array) -> pa.Array | None:
     return listed
 
 
+def _core_users(job: Job, model: StoredModel) -> Blocks[CoreUsers]:
+    settings = job.settings
+    with job.timed("Gathering the core users"):
+        rows = trained_rows(job.spark, model).where("core_rank IS NOT NULL")
+        blocks = trained_users(job.engine, model, rows).gathered()
+        gathered = map_blocks(
+            CoreUsers.of, blocks.grouped(), settings.recommender, settings.neighbors
+        )
+        core, sizes = unzip(gathered.map(lambda one: (one, len(one.users.ids))), 2)
+        size = sum(sizes.collect())
+    if not size:
+        raise AcuError("This model holds no core users. Use --recommender acu.")
+    job.summary.append(f"Lists come from {size:,} core users, by {settings.recommender}.")
+    return core
+
+
+def _served_users(job: Job, model: StoredModel) -> tuple[Blocks[Users], pa.DataType]:
+    """With the type of their ids."""
+    if not job.inputs.has("ratings"):
+        return own_users(job, model), model.id_types[0]
+    read = read_for(job, model, "ratings", job.settings.feedback)
+    buckets = by_hash(read, bucket_count(job, [read]))
+    return map_blocks(Given.of(read, model).users, buckets.grouped()), read.user_type
+
+
 def run(job: Job) -> None:
-    model, settings = open_model(job), job.settings
+    model = open_model(job)
+    settings = job.settings
     known = model.item_ids()
     offered = offered_items(known, _item_list(job, "allow", known), _item_list(job, "deny", known))
-    ranker = None if settings.recommender == "acu" else recommend_from_core(job)
-    listing = serving.Listing(
-        model,
-        settings.top,
-        settings.include_seen,
-        offered,
-        f"{job.run.folder}/recommendations",
-        ranker,
-    )
-    histories, count = (
-        read_for(job, model, "ratings", settings.feedback)
-        if job.inputs.has("ratings")
-        else (None, 0)
-    )
-    with job.stage("Recommending"):
-        if histories:
-            audience = assemble(job.cluster, model, histories, Buckets(count), own=False)
-            done = job.cluster.map(serving.recommend_given, count, audience, listing)
-        else:
-            done = job.cluster.map(serving.recommend_own, model.user_blocks, listing)
+    core = None if settings.recommender == "acu" else _core_users(job, model).shared()
+    users, user_type = _served_users(job, model)
+    schema = table_schemas(user_type, known.type, model.rated)["recommendations"]
+    with job.timed("Recommending"):
+        request = Request(
+            model.predictor(), known, model.titles(), offered, settings.top, settings.include_seen
+        )
+        shared = job.engine.distribute([request]).shared()
+        tables = send_blocks(1, list_items, DEVICE, shared, core, users.each())
+        counts = job.write.counted("recommendations", as_rows(tables, schema), schema.names, COUNTS)
     job.summary.append(
-        f"Listed {total(done, 'rows'):,} items for {total(done, 'users'):,} users. "
-        f"{total(done, 'cold'):,} of them had no known item, and got popular ones."
+        f"Listed {counts['rows']:,} items for {counts['users']:,} users. "
+        f"{counts['cold']:,} of them had no known item, and got popular ones."
     )

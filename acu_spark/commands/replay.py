@@ -2,58 +2,71 @@
 
 import pyarrow as pa
 
-from acu_spark.commands.evaluate import metric_lines
+from acu_spark.blocks import map_blocks, unzip
 from acu_spark.commands.job import Job
+from acu_spark.commands.text_tables import metric_lines
 from acu_spark.errors import AcuError
-from acu_spark.stages.evaluation import SCHEMA
-from acu_spark.stages.learners import line_up
-from acu_spark.stages.replaying import replay_one
-from acu_spark.stages.snapshot import Snapshot
+from acu_spark.evaluation.scoring import METRICS
+from acu_spark.online import line_up
 from acu_spark.storage import files
+from acu_spark.streaming.replay import Replay, replay_one
 
 CHART = "replay.png"
 
 
-def _warm_up(size: float, snapshot: Snapshot) -> int:
+def _warm_up(size: float, events: int) -> int:
     """Nothing can be said before the first event, so that one is never scored."""
-    count = max(size if isinstance(size, int) else int(size * snapshot.rows), 1)
-    if count >= snapshot.rows:
-        raise AcuError(f"--warm-up {size} leaves none of the {snapshot.rows:,} events to score.")
+    count = max(size if isinstance(size, int) else int(size * events), 1)
+    if count >= events:
+        raise AcuError(f"--warm-up {size} leaves none of the {events:,} events to score.")
     return count
 
 
 def run(job: Job) -> None:
     from acu_spark.report.stream_chart import stream_chart
 
-    settings, folder = job.settings, job.run.folder
-    with job.stage("Reading ratings"):
-        snapshot = job.snapshot("ratings", settings.feedback)
-    if not snapshot.timed:
+    settings = job.settings
+    read = job.read("ratings", settings.feedback)
+    survey = read.survey
+    if not survey.timed:
         raise AcuError("replay needs the time of each event. Name it with --timestamp-column.")
-    entrants = {label: one for label, (_, one) in line_up(settings, snapshot.rated).items()}
-    warm_up = _warm_up(settings.warm_up, snapshot)
-    with job.stage("Replaying"):
-        done = job.cluster.map(
-            replay_one, len(entrants), entrants, snapshot, warm_up, settings, folder
-        )
-    results = dict(zip(entrants, done, strict=True))
+    learners = {label: one for label, (_, one) in line_up(settings, survey.rated).items()}
+    warm_up = _warm_up(settings.warm_up, survey.rows)
+    replay = Replay(
+        learners,
+        read.user_type,
+        read.item_type,
+        survey.odd_times,
+        warm_up,
+        settings.top,
+        settings.sliding,
+        settings.seed,
+    )
+    with job.timed("Replaying"):
+        labels = job.engine.distribute(list(learners))
+        replayed = map_blocks(replay_one, labels.each(), replay, read.chunks.everything())
+        predictions, done = unzip(replayed, 2)
+        results = dict(zip(learners, done.collect(), strict=True))
     rows = [
         {"model": label, "metric": metric, "value": value}
         for label, result in results.items()
-        for metric, value in result["metrics"].items()
+        for metric, value in result.metrics.items()
     ]
     counts = [
-        {"model": label, "metric": "scored_events", "value": result["scored"]}
+        {"model": label, "metric": "scored_events", "value": result.scored}
         for label, result in results.items()
     ]
-    files.write_part(f"{folder}/metrics", 0, pa.Table.from_pylist(rows + counts, SCHEMA))
-    curves = files.read_table(f"{folder}/curves").to_pandas()
-    files.write_bytes(f"{folder}/{CHART}", stream_chart(curves, settings.sliding))
-    job.facts["learners"] = {label: one.settings() for label, one in entrants.items()}
+    curves = pa.concat_tables(result.curves for result in results.values())
+    job.write.blocks("predictions", predictions, replay.schema)
+    job.write.rows("metrics", rows + counts, METRICS)
+    job.write.table("curves", curves)
+    chart = f"{job.run.folder}/{CHART}"
+    files.write_bytes(chart, stream_chart(curves.to_pandas(), settings.sliding))
+    job.facts["learners"] = {label: one.settings() for label, one in learners.items()}
     job.summary += [
-        f"Trained on {warm_up:,} events, and streamed {snapshot.rows - warm_up:,}:",
+        f"Trained on {warm_up:,} events, and streamed {survey.rows - warm_up:,}:",
         *metric_lines(rows),
-        f"Chart: {folder}/{CHART}",
+        f"Chart: {chart}",
     ]
-    if snapshot.rated and not all(one.rates for one in entrants.values()):
+    if survey.rated and not all(one.rates for one in learners.values()):
         job.summary.append("The learners that rank took every rating as a pick; see --where.")

@@ -1,7 +1,9 @@
 """The built-in sample, for `condense` without --ratings."""
 
-import sys
+import logging
 from dataclasses import replace
+
+import pyarrow.parquet as pq
 
 from acu_spark import synthetic
 from acu_spark.commands.history import SAMPLE_FOLDER, is_sample
@@ -9,6 +11,8 @@ from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
 from acu_spark.storage import files
 from acu_spark.storage.runs import check_output
+
+log = logging.getLogger(__name__)
 
 
 def with_sample(settings: Settings) -> Settings:
@@ -20,7 +24,11 @@ def with_sample(settings: Settings) -> Settings:
             f"{output} holds results that the built-in sample would replace. Pass --ratings, or "
             "another --output."
         )
-    print("No --ratings were given, so this runs on a built-in synthetic sample.", file=sys.stderr)
-    files.write_part(f"{folder}/ratings", 0, synthetic.ratings(shape))
-    files.write_part(f"{folder}/items", 0, synthetic.items(shape.items))
+    log.info("No --ratings were given, so this runs on a built-in synthetic sample.")
+    for name, rows in (
+        ("ratings", synthetic.ratings(shape)),
+        ("items", synthetic.items(shape.items)),
+    ):
+        with files.create(f"{folder}/{name}/part-00000.parquet") as file:
+            pq.write_table(rows, file)
     return replace(settings, ratings=f"{folder}/ratings", items=settings.items or f"{folder}/items")

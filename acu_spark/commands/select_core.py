@@ -1,75 +1,108 @@
 """`select-core`: neighbours, and the core users."""
 
+import logging
+from dataclasses import replace
+from functools import partial
+
+import pyarrow as pa
+
 from acu_spark.commands.job import Job
+from acu_spark.commands.ratings import Ratings, read_ratings
+from acu_spark.core.marking import Core, core_ratings, mark_core
+from acu_spark.core.ranking import Scores, core_count, rank_users, trusted_users, votes
+from acu_spark.core.scores import SCORES, linear_scores
 from acu_spark.errors import AcuError
+from acu_spark.ingest.chunks import Chunk
+from acu_spark.ingest.dataset import Dataset
+from acu_spark.ingest.numbering import match_users, user_numbers
+from acu_spark.neighbors.search import Comparison, item_neighbors, user_neighbors
+from acu_spark.neighbors.tables import item_table, neighbor_pairs, user_table
 from acu_spark.settings.methods import LINEAR
-from acu_spark.stages import selection
-from acu_spark.stages.core import Core, core_count, write_core
-from acu_spark.stages.dataset import Dataset
-from acu_spark.stages.informative import informative_scores
-from acu_spark.stages.scores import Scores, elect, row_scores
-from acu_spark.stages.selection import Comparison
-from acu_spark.stages.snapshot import take_snapshot
-from acu_spark.stages.trust import trust_scores
+from acu_spark.spark.engine import as_rows
 
-COSTLY_USERS, COSTLY_HIDDEN_USERS = 500_000, 20_000
+COSTLY_USERS = 500_000
+COSTLY_HIDDEN_USERS = 20_000
+LINKS = pa.schema({"user_id": pa.string(), "item_id": pa.string()})
+
+log = logging.getLogger(__name__)
 
 
-def warn_of_cost(job: Job, users: int, hidden: bool, advice: str) -> None:
+def warn_of_cost(users: int, hidden: bool, advice: str) -> None:
     if users > (COSTLY_HIDDEN_USERS if hidden else COSTLY_USERS):
-        job.say(
+        log.warning(
             f"Exact neighbours{' with hidden ratings' * hidden} compare every pair of {users:,} "
             f"users, so twice the users take four times as long. {advice}"
         )
 
 
-def _compare(job: Job, data: Dataset) -> tuple[Comparison, selection.Neighbors | None]:
-    """Write `item_neighbors`, and return them if hidden ratings need them."""
-    cluster, settings = job.cluster, job.settings
+def _votes(job: Job, ratings: Ratings, ballot: str) -> Scores:
+    """Write both tables of neighbours, and count the users' votes."""
+    settings = job.settings
+    data = ratings.data
     if settings.center and not data.rated:
         raise AcuError("Implicit data has no ratings to centre, so leave out --center.")
     advice = "--method informative takes time in proportion to the ratings."
-    warn_of_cost(job, data.users, settings.hidden_ratings, advice)
-    with job.stage("Finding item neighbours"):
-        comparison = Comparison.of(cluster, data, settings, "core")
-        items = comparison.item_neighbors(cluster)
-        cluster.map(selection.write_items, len(items.matrix), data, items, job.run.folder)
-    return comparison, items if settings.hidden_ratings else None
+    warn_of_cost(data.users, settings.hidden_ratings, advice)
+    boolean = settings.values == "boolean"
+    how = Comparison(settings.neighbors, boolean, settings.center, settings.block_ratings)
+    items = job.stage("Finding item neighbours", item_neighbors, data, how)
+    ratings.write(job, "item_neighbors", items.map(partial(item_table, item_ids=data.item_ids)))
+    hidden = items if settings.hidden_ratings else None
+    users = job.stage("Finding user neighbours", user_neighbors, data, how, hidden)
+    numbers = user_numbers(data, ratings.user_type)
+    job.write.frame("user_neighbors", user_table(neighbor_pairs(users), numbers, data.users))
+    return votes(neighbor_pairs(users), ballot)
 
 
-def _trust(job: Job, data: Dataset) -> Scores:
-    with job.stage("Reading trust links"):
-        links = take_snapshot(job.cluster, job.inputs.links("trust"), "trust/snapshot")
-        scores, used = trust_scores(job.cluster, data, links)
-    job.summary.append(f"Trust: {used:,} of {links.rows:,} links lead to a user with ratings.")
-    return scores
+def _link_rows(chunk: Chunk) -> pa.Table:
+    rows = chunk.rows
+    return pa.table([rows.user_ids.take(rows.users), chunk.item_ids.take(rows.items)], LINKS.names)
 
 
-def _linear_scores(job: Job, data: Dataset, method: str, size: int) -> Scores:
-    if method == "informative":
-        return informative_scores(job.cluster, data, size, job.settings.seed, f"core/{method}")
-    return row_scores(job.cluster, data, method, job.settings.seed, f"core/{method}")
+def _trust(job: Job, ratings: Ratings) -> Scores:
+    assert ratings.links
+    links = as_rows(ratings.links.chunks.map(_link_rows), LINKS)
+    scores = match_users(trusted_users(links), ratings.data)
+    with job.timed("Counting trust links"):
+        used = scores.count()
+    if not used:
+        raise AcuError(
+            "No link in --trust leads to another user of --ratings. Its first two columns must be "
+            "a user's id and the id of a user whom they trust."
+        )
+    rows = ratings.links.survey.rows
+    job.summary.append(f"Trust: {used:,} of {rows:,} links lead to a user with ratings.")
+    return Scores(scores, weight=0.5)
 
 
-def select_core(job: Job, data: Dataset) -> Core:
-    cluster, method, folder = job.cluster, job.settings.method, job.run.folder
-    core = Core("core/ranks", core_count(job.settings.core_size, data.users))
-    blend = [(_trust(job, data), 0.5)] if method.startswith("trust") else []
-    compared = None if method in LINEAR else _compare(job, data)
-    with job.stage("Selecting core users"):
-        if compared:
-            found = compared[0].user_neighbors(cluster, compared[1])
-            ballot = "similarity" if blend else method
-            blend.append((selection.vote(cluster, data, found, ballot, folder), 0.5))
-        if not compared or method == "trust-long-tail":
-            linear = method.removeprefix("trust-")
-            blend.append((_linear_scores(job, data, linear, core.size), 1.0))
-        elect(cluster, data, core, blend)
-        written = cluster.map(write_core, len(data.rows), data, core, folder)
-    share = sum(block["ratings"] for block in written) / data.ratings
+def choose_core(job: Job, data: Dataset, blend: list[Scores], size: int) -> Core:
+    return mark_core(data, job.engine.scan(rank_users(blend, data.users, size)))
+
+
+def write_core(job: Job, ratings: Ratings, core: Core) -> None:
+    data = core.data
+    ratings.write(job, "core_users", core.users)
+    rows = partial(core_ratings, item_ids=data.item_ids, rated=data.rated)
+    ratings.write(job, "core_ratings", data.blocks.map(rows))
+
+
+def select_core(job: Job, ratings: Ratings) -> Ratings:
+    """Write the core's tables, and return the ratings with the core's users marked."""
+    data = ratings.data
+    method = job.settings.method
+    size = core_count(job.settings.core_size, data.users)
+    blend = [_trust(job, ratings)] if ratings.links else []
+    if method not in LINEAR:
+        blend.append(_votes(job, ratings, "similarity" if blend else method))
+    if (linear := method.removeprefix("trust-")) in LINEAR:
+        scores = job.stage("Scoring users", linear_scores, data, linear, size, job.settings.seed)
+        blend.append(Scores(as_rows(scores, SCORES)))
+    core = job.spark_stage("Selecting core users", choose_core, job, data, blend, size)
+    write_core(job, ratings, core)
+    share = core.ratings / data.ratings
     job.summary.append(f"Core: {core.size:,} users by {method}, who hold {share:.0%} of the input.")
-    return core
+    return replace(ratings, data=core.data)
 
 
 def run(job: Job) -> None:
-    select_core(job, job.dataset()[0])
+    select_core(job, read_ratings(job))

@@ -1,11 +1,13 @@
 """What the commands that take a model share."""
 
+from acu_spark.blocks import Blocks
 from acu_spark.commands.job import Job
-from acu_spark.stages.audience import conform
-from acu_spark.stages.cluster import Outcome
-from acu_spark.stages.dataset import block_count
-from acu_spark.stages.snapshot import Snapshot
+from acu_spark.ingest.chunks import Input
+from acu_spark.ingest.dataset import block_count
+from acu_spark.serving.stored import trained_histories
 from acu_spark.storage.model import StoredModel
+from acu_spark.storage.users import Users
+from acu_spark.streaming.segments import stream_users
 
 
 def open_model(job: Job) -> StoredModel:
@@ -13,15 +15,18 @@ def open_model(job: Job) -> StoredModel:
     return StoredModel.open(job.settings.model)
 
 
-def read_for(job: Job, model: StoredModel, name: str, feedback: str) -> tuple[Snapshot, int]:
-    """An input in the model's id types, and how many buckets it needs."""
-    with job.stage(f"Reading {name}"):
-        snapshot = job.snapshot(
-            name, feedback if model.rated or feedback == "pairs" else "implicit"
-        )
-        snapshot, users = conform(job.cluster, snapshot, model, histories=name == "ratings")
-    return snapshot, block_count(snapshot.rows, users, job.settings.block_ratings)
+def read_for(job: Job, model: StoredModel, name: str, feedback: str) -> Input:
+    """An input in the model's id types, where that loses nothing."""
+    feedback = feedback if model.rated or feedback == "pairs" else "implicit"
+    return job.read(name, feedback).as_types(*model.id_types)
 
 
-def total(outcomes: list[Outcome], key: str) -> int:
-    return sum(outcome[key] for outcome in outcomes)
+def bucket_count(job: Job, inputs: list[Input], model: StoredModel | None = None) -> int:
+    """Enough buckets for each of the inputs, and for the model's own users."""
+    sizes = [(read.survey.rows, read.survey.users) for read in inputs]
+    sizes += [model.size()] if model else []
+    return max(block_count(*size, job.settings.block_ratings) for size in sizes)
+
+
+def own_users(job: Job, model: StoredModel) -> Blocks[Users]:
+    return stream_users(job.engine, model) if model.stream else trained_histories(job.engine, model)

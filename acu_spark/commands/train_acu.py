@@ -1,27 +1,40 @@
 """`train-acu`: from ratings and a core to the ACU tables."""
 
-from dataclasses import asdict
+from dataclasses import asdict, dataclass, replace
+from typing import Any
 
 import pyarrow as pa
 
-from acu_spark.commands import bayes_solver, paper_solver
+from acu_spark.acus.catalogue import describe_items
+from acu_spark.acus.clustering import FEWEST_MEMBERS
+from acu_spark.acus.members import user_factors
+from acu_spark.acus.personas import items_table
+from acu_spark.acus.stages import Clustered
+from acu_spark.algorithms.predictor import Predictor
+from acu_spark.blocks import Blocks, map_blocks
+from acu_spark.commands.acu_tables import write_acus
 from acu_spark.commands.job import Job
-from acu_spark.commands.select_core import select_core
+from acu_spark.commands.ratings import Ratings, read_ratings
+from acu_spark.commands.select_core import select_core, write_core
+from acu_spark.commands.solvers import SOLVERS
+from acu_spark.core.marking import Core, mark_core, without_core
 from acu_spark.errors import AcuError
-from acu_spark.stages.acu_tables import Describing, write_acus, write_items
-from acu_spark.stages.catalogue import describe_items
-from acu_spark.stages.clustering import FEWEST_MEMBERS
-from acu_spark.stages.core import Core, empty_core, read_core, write_core
-from acu_spark.stages.dataset import Dataset
-from acu_spark.stages.holdout import Holdout
-from acu_spark.stages.members import enrol_members
-from acu_spark.stages.paper_training import MOST_CELLS, need_ratings
-from acu_spark.stages.snapshot import Snapshot
-from acu_spark.stages.training import Training
-from acu_spark.storage.model import StoredModel
+from acu_spark.ingest.dataset import Dataset
+from acu_spark.ingest.numbering import match_users
+from acu_spark.paper.solver import MOST_CELLS, need_ratings
+from acu_spark.serving.stored import read_table
+from acu_spark.storage import files
+from acu_spark.storage.model import EARLIER, PUBLISHED
 from acu_spark.storage.runs import Manifest
+from acu_spark.storage.schemas import table_schemas
+from acu_spark.training.holdout import Holdout
 
-SOLVERS = {"bayes": bayes_solver, "paper": paper_solver}
+
+@dataclass(frozen=True)
+class Trained:
+    data: Dataset  # with the core marked
+    scored: Blocks[Predictor]  # the model that lacks the held-out users
+    facts: dict[str, Any]  # the model's entry in the manifest
 
 
 def _check_count(job: Job, data: Dataset) -> None:
@@ -39,70 +52,85 @@ def _check_count(job: Job, data: Dataset) -> None:
         )
 
 
-def _core(job: Job, data: Dataset) -> Core:
-    """A core from another output is written again, so that this one stands alone."""
-    if not job.settings.core:
-        return select_core(job, data)
-    table, current = (
-        Manifest.open(job.settings.core).tables["core_users"],
-        Manifest.find(job.run.output),
-    )
-    with job.stage("Reading the core"):
-        core = read_core(job.cluster, data, table)
-        if not current or current.tables.get("core_users") != table:
-            job.cluster.map(write_core, len(data.rows), data, core, job.run.folder)
+def _read_core(job: Job, data: Dataset, table: str) -> Core:
+    core_users = read_table(job.spark, table, files.read_schema(table))
+    core = mark_core(data, job.engine.scan(match_users(core_users, data)))
+    if not core.size:
+        raise AcuError(
+            "None of the users in --core is in --ratings. Select the core from the same ratings."
+        )
     return core
 
 
-def train(job: Job) -> StoredModel:
-    listed = job.inputs.items("items")
-    data, snapshot = job.dataset()
-    _check_count(job, data)
-    if job.settings.solver == "paper" or job.settings.paper_metrics:
-        need_ratings(
-            data.scale, "--paper-metrics" if job.settings.paper_metrics else "--solver paper"
+def _with_core(job: Job, ratings: Ratings) -> Ratings:
+    """A core from another output is written again, so that this one stands alone."""
+    if not job.settings.core:
+        return select_core(job, ratings)
+    table = Manifest.open(job.settings.core).tables["core_users"]
+    core = job.spark_stage("Reading the core", _read_core, job, ratings.data, table)
+    if not job.live.base or job.live.base.tables.get("core_users") != table:
+        write_core(job, ratings, core)
+    return replace(ratings, data=core.data)
+
+
+def _tell(job: Job, data: Dataset, found: Clustered) -> None:
+    if found.carried:
+        job.summary.append("The ACUs carry on from the last model's, and keep their ids.")
+    elif job.last_model and not job.settings.fresh and job.settings.solver == "bayes":
+        job.summary.append(
+            "The last model's ACUs do not fit these users or options, so the ACU ids are new."
         )
-    items = describe_items(data.item_ids(job.cluster.scratch), listed)
-    return train_from(job, data, snapshot, _core(job, data), items)
+    members = found.clusters.sums.members
+    job.summary.append(
+        f"ACUs: {len(members):,} dense rows ({100 * len(members) / data.users:.3g}% of the users), "
+        f"with {members.min():,} to {members.max():,} members each."
+    )
 
 
-def train_from(
-    job: Job, data: Dataset, snapshot: Snapshot, core: Core, items: pa.Table
-) -> StoredModel:
-    """`items` comes from `describe_items`."""
-    settings, cluster, folder = job.settings, job.cluster, job.run.folder
-    holdout, solver = Holdout.plan(data.users, settings.seed), SOLVERS[settings.solver]
-    everyone = Training("published", data, Holdout(settings.seed))
-    start = core if settings.start == "core" else empty_core(cluster, data)
-    facts = {
+def _items(job: Job, data: Dataset) -> pa.Table:
+    described = describe_items(data.item_ids, job.inputs.items("items"))
+    return items_table(described, data.totals.counts[:-1], data.totals.sums[:-1], data.rated)
+
+
+def train(job: Job) -> Trained:
+    settings = job.settings
+    ratings = read_ratings(job)
+    _check_count(job, ratings.data)
+    if settings.solver == "paper" or settings.paper_metrics:
+        what = "--paper-metrics" if settings.paper_metrics else "--solver paper"
+        need_ratings(ratings.data.scale, what)
+    items = _items(job, ratings.data)
+    job.write.table("items", items)
+    ratings = _with_core(job, ratings)
+    data = ratings.data
+    holdout = Holdout.plan(data.users, settings.seed)
+    start = data if settings.start == "core" else without_core(data)
+    solved = SOLVERS[settings.solver](job, start, holdout, settings.acus, settings.blocks)
+    job.write.table("acu_quality", solved.quality())
+    models = {PUBLISHED: solved.models.published, EARLIER: solved.models.earlier}
+    for name, chosen in models.items():
+        job.write.blocks(name, chosen.table(data.item_ids), chosen.columns.schema)
+
+    found = solved.cluster(data)
+    common = (data.item_ids, data.rated, holdout)
+    users = map_blocks(user_factors, data.blocks.each(), found.members.each(), *common)
+    ratings.write(job, "user_factors", users)
+    job.write.table("acu_core_users", found.clusters.core_users)
+    schemas = table_schemas(ratings.user_type, data.item_ids.type, data.rated)
+    write_acus(job, schemas, data.item_ids, found, solved.describe(found, items))
+    _tell(job, data, found)
+    job.facts["model"] = {
         "solver": settings.solver,
         "feedback": "explicit" if data.rated else "implicit",
         "ratings": settings.ratings or "a DataFrame",
         "input": job.facts["input"],
-        "user_type": str(snapshot.user_type),
-        "item_type": str(snapshot.item_type),
+        "user_type": str(ratings.user_type),
+        "item_type": str(data.item_ids.type),
         "holdout": asdict(holdout),
-        **solver.train(job, everyone, start, holdout, settings.acus),
+        **solved.facts,
+        **{name: chosen.constants for name, chosen in models.items()},
     }
-    model = StoredModel(job.run.tables(), facts)
-    with job.stage("Clustering users"):
-        clusters = solver.assign(job, everyone, start, model)
-        tally = enrol_members(cluster, data, clusters, core, holdout, folder)
-    with job.stage("Writing the ACUs"):
-        members = tally.centroids(cluster.scratch)[0]
-        cluster.here(write_items, everyone, items, folder)
-        dense = solver.rows(job, tally, clusters, model)
-        write_acus(
-            cluster,
-            Describing(everyone, tally, members, data.scale.deviation, dense, folder),
-            clusters,
-        )
-    job.facts["model"] = facts
-    job.summary.append(
-        f"ACUs: {tally.acus:,} dense rows ({100 * tally.acus / data.users:.3g}% of the users), "
-        f"with {members.min():,} to {members.max():,} members each."
-    )
-    return StoredModel(job.run.tables(), facts)
+    return Trained(data, solved.models.earlier.model, job.facts["model"])
 
 
 def run(job: Job) -> None:

@@ -1,14 +1,17 @@
 """`report.html`: one file that works offline, and holds no user's id."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from importlib.resources import files as package_files
 from typing import Any
 
 import jinja2
+import pyarrow as pa
 
 from acu_spark.report import charts
-from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel, from_lists
+from acu_spark.storage.users import from_lists
+
+Tables = Mapping[str, pa.Table]
 
 MOST_CARDS = 1000
 CARD_ITEMS = 5
@@ -25,34 +28,30 @@ MODEL_NAMES = {
 }
 
 
-def _rows(model: StoredModel, table: str) -> list[dict[str, Any]]:
-    return files.read_table(model.tables[table]).to_pylist() if table in model.tables else []
-
-
-def _cards(model: StoredModel) -> list[dict[str, Any]]:
+def _cards(tables: Tables) -> list[dict[str, Any]]:
     """The largest ACUs first."""
     lists = defaultdict(list)
-    for row in _rows(model, "acu_items"):
+    for row in tables["acu_items"].to_pylist():
         if row["rank"] <= CARD_ITEMS:
             lists[row["acu_id"], row["kind"]].append(row)
-    for row in sorted(_rows(model, "acu_genres"), key=lambda row: -row["lift"]):
+    for row in sorted(tables["acu_genres"].to_pylist(), key=lambda row: -row["lift"]):
         if row["lift"] >= NOTABLE_LIFT and row["share"] >= NOTABLE_SHARE:
             lists[row["acu_id"], "genres"].append(row)
     return [
         acu
         | {kind: lists[acu["acu_id"], kind] for kind in ("liked", "disliked")}
         | {"genres": lists[acu["acu_id"], "genres"][:CARD_GENRES]}
-        for acu in sorted(_rows(model, "acus"), key=lambda acu: -acu["members"])[:MOST_CARDS]
+        for acu in sorted(tables["acus"].to_pylist(), key=lambda acu: -acu["members"])[:MOST_CARDS]
     ]
 
 
-def _curves(model: StoredModel) -> list[str]:
-    tried = _rows(model, "acu_quality")
+def _curves(tables: Tables) -> list[str]:
+    tried = tables["acu_quality"].to_pylist()
     return [
         charts.quality_curve(
             [row["acus"] for row in tried],
             [row[metric] for row in tried],
-            model.facts["acus"],
+            len(tables["acus"]),
             name,
         )
         for metric, name in (
@@ -63,18 +62,21 @@ def _curves(model: StoredModel) -> list[str]:
     ]
 
 
-def _map(model: StoredModel) -> str | None:
-    if "acu_factors" not in model.tables or not 2 < model.facts["acus"] <= MOST_CARDS:
+def _map(tables: Tables) -> str | None:
+    if not 2 < len(tables["acus"]) <= MOST_CARDS:
         return None
-    acus = files.read_table(model.tables["acus"])
-    points = from_lists(files.read_table(model.tables["acu_factors"])["position"])
+    acus = tables["acus"]
+    points = from_lists(tables["acu_factors"]["position"])
     return charts.acu_map(points, acus["members"].to_numpy(), acus["block"].to_numpy())
 
 
-def render(model: StoredModel, facts: dict[str, Any]) -> str:
-    """`facts` holds `seconds`, `devices`, `scored_users`, `synthetic` and `run_id`."""
+def render(tables: Tables, model: dict[str, Any], facts: dict[str, Any]) -> str:
+    """`model` is the manifest's entry.
+
+    `facts` holds `seconds`, `devices`, `scored_users`, `synthetic` and `run_id`.
+    """
     scores: dict[str, dict[str, float]] = defaultdict(dict)
-    for row in _rows(model, "metrics"):
+    for row in tables["metrics"].to_pylist():
         scores[MODEL_NAMES.get(row["model"], row["model"])][row["metric"]] = row["value"]
     page = jinja2.Template(
         package_files(__name__).joinpath("page.html").read_text("utf-8"),
@@ -83,11 +85,11 @@ def render(model: StoredModel, facts: dict[str, Any]) -> str:
     )
     return page.render(
         **facts,
-        model=model.facts,
-        size=model.facts["input"],
+        model=model,
+        size=model["input"],
         scores=scores,
         metrics=list(dict.fromkeys(metric for values in scores.values() for metric in values)),
-        curves=_curves(model),
-        map=_map(model),
-        cards=_cards(model),
+        curves=_curves(tables),
+        map=_map(tables),
+        cards=_cards(tables),
     )

@@ -5,9 +5,12 @@ import re
 from acu_spark.storage import files
 
 
-def spark_path(path: str) -> str:
-    """A path that Spark neither takes for a glob nor resolves against HDFS."""
-    literal = re.sub(r"[\\{}\[\]*?]", r"\\\g<0>", path)
+def spark_path(path: str, glob: bool = True) -> str:
+    """A path that Spark neither takes for a glob nor resolves against HDFS.
+
+    Readers expand globs and writers do not, so for a writer `glob` is False.
+    """
+    literal = re.sub(r"[\\{}\[\]*?]", r"\\\g<0>", path) if glob else path
     if path.startswith("/dbfs/"):
         return "dbfs:" + literal.removeprefix("/dbfs")
     return (

@@ -13,11 +13,6 @@ from pyspark.sql import SparkSession
 from acu_spark.errors import AcuError
 from acu_spark.spark import local
 
-# Settings that change how fast, or whether, an input is read; never what is in it.
-READING = {
-    "spark.sql.execution.arrow.maxRecordsPerBatch": "131072",
-}
-
 
 def reason(error: BaseException) -> str:
     """The line of a Spark error that says what went wrong."""
@@ -34,6 +29,19 @@ def reason(error: BaseException) -> str:
         "",
         (causes or lines or [repr(error)])[-1 if causes else 0],
     )[:400]
+
+
+@contextmanager
+def task_errors() -> Iterator[None]:
+    """A user's mistake that a task found is raised as it was there, without Spark's wrapping."""
+    try:
+        yield
+    except AcuError:
+        raise
+    except Exception as error:
+        if mistakes := re.findall(r"acu_spark\.errors\.AcuError: (.*)", str(error)):
+            raise AcuError(mistakes[-1]) from None
+        raise
 
 
 @contextmanager
@@ -108,11 +116,6 @@ def spark_session(name: str, catalog: bool = False) -> Iterator[SparkSession]:
         builder = builder.enableHiveSupport()
     spark = _start(builder)
     try:
-        for option, value in READING.items():
-            try:
-                spark.conf.set(option, value)
-            except Exception:  # Serverless refuses most settings, and none of these is needed.
-                break
         yield spark
     finally:
         if "DATABRICKS_RUNTIME_VERSION" not in os.environ:

@@ -146,13 +146,6 @@ def remove(path: str) -> None:
         _store(path).remove(path)
 
 
-def write_part(table_path: str, part: int, rows: pa.Table) -> None:
-    """Write one file of a Parquet table. A retried task writes the same file again."""
-    repeating = [field.name for field in rows.schema if not pa.types.is_floating(field.type)]
-    with create(f"{table_path}/part-{part:05d}.parquet") as file:
-        pq.write_table(rows, file, use_dictionary=repeating, store_schema=False)
-
-
 def parts(table_path: str) -> list[str]:
     """The files of a Parquet table, in order.
 
@@ -172,12 +165,21 @@ def parts(table_path: str) -> list[str]:
     return [f"{table_path}/{name}" for name in found]
 
 
+def read_schema(table_path: str) -> pa.Schema:
+    with open_file(_some_parts(table_path)[0]) as file:
+        return pq.read_schema(file)
+
+
+def _some_parts(table_path: str) -> list[str]:
+    if not (paths := parts(table_path)):
+        raise FileNotFoundError(f"The table {table_path} is missing.")
+    return paths
+
+
 def read_part(path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with open_file(path) as file:
         return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
 
 
 def read_table(table_path: str, columns: Sequence[str] | None = None) -> pa.Table:
-    if not (paths := parts(table_path)):
-        raise FileNotFoundError(f"The table {table_path} is missing.")
-    return pa.concat_tables(read_part(path, columns) for path in paths)
+    return pa.concat_tables(read_part(path, columns) for path in _some_parts(table_path))

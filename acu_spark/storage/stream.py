@@ -1,13 +1,12 @@
 """What a stream keeps in the manifest. Its users lie in segments: a base, and deltas over it."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any
 
 import numpy as np
 
 from acu_spark.algorithms.online.learner import Learner
 from acu_spark.algorithms.online.named import make_learner
-from acu_spark.storage.keyed import Bucket
 
 COUNT, TOTAL = "count", "total"  # the columns of `item_factors` that tally an item's ratings
 MOST_SEGMENTS = 8
@@ -15,10 +14,9 @@ MOST_SEGMENTS = 8
 
 @dataclass(frozen=True)
 class Segment:
-    """A table with a whole row for each of some users, and a file for each bucket."""
+    """A table with a whole row for each of some users, in the form of `storage.keyed`."""
 
     table: str
-    buckets: int
     users: int
 
 
@@ -33,17 +31,20 @@ class Stream:
     users: int
     scale: dict[str, float] = field(default_factory=dict)  # of the learner's `State`
     shared: dict[str, Any] = field(default_factory=dict)
-    blocks: int = 1  # buckets in which a task can hold all the users
     step: int = 0  # commits so far
     query: str = ""  # the checkpoint that numbers the batches
     batch: int = -1  # the last that was learnt
+    files_left: int = 0  # of that batch, if it held more than --files-per-batch
     unrefreshed: int = 0  # batches since the ACUs were refreshed
     counts: dict[str, int] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)  # for `metrics.finish`
 
     @classmethod
     def of(cls, facts: dict[str, Any]) -> "Stream":
-        return replace(cls(**facts), segments=tuple(Segment(**one) for one in facts["segments"]))
+        """Format 1 also kept numbers of buckets, which are not needed."""
+        segments = tuple(Segment(one["table"], one["users"]) for one in facts["segments"])
+        known = {one.name: facts[one.name] for one in fields(cls) if one.name in facts}
+        return replace(cls(**known), segments=segments)
 
     def facts(self) -> dict[str, Any]:
         return asdict(self)
@@ -74,10 +75,3 @@ class Stream:
         while first and sizes[first - 1] <= 2 * sizes[first:].sum():
             first -= 1
         return self.segments[first:]
-
-
-def segment_files(
-    tables: dict[str, str], segments: tuple[Segment, ...], bucket: Bucket
-) -> list[str]:
-    """In the order that `keyed.newest` takes."""
-    return [path for one in segments for path in bucket.parts(tables[one.table], one.buckets)]

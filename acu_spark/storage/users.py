@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -33,13 +32,9 @@ class Users:
     times: sp.csr_array | None = None  # of the same entries; -inf where it is not known
     vectors: np.ndarray | None = None  # what a stream has learnt, and NaN for a user it has not met
 
-    def fields(self) -> dict[str, Any]:
-        """What `Scratch` saves, and `Users(**fields)` takes."""
-        return {name: value for name, value in vars(self).items() if value is not None}
-
     def take(self, rows: np.ndarray) -> "Users":
-        others = {name: value[rows] for name, value in self.fields().items() if name != "ids"}
-        return Users(self.ids.take(rows), **others)
+        times, vectors = (one if one is None else one[rows] for one in (self.times, self.vectors))
+        return Users(self.ids.take(rows), self.histories[rows], times, vectors)
 
     def remembered(self, width: int) -> tuple[sp.csr_array, np.ndarray]:
         """The times and the vectors, which are all unknown if there are none."""

@@ -10,8 +10,9 @@ from acu_spark.commands.job import Job
 from acu_spark.errors import AcuError
 from acu_spark.ingest.locate import Located, format_of
 from acu_spark.ingest.source import Source
-from acu_spark.stages.stream_events import Rules, Sifted, refused, set_aside, sift
+from acu_spark.rows import TIME
 from acu_spark.storage import files
+from acu_spark.streaming.events import Events, Rules, check_events, refused
 
 Opener = Callable[[Located], Source]
 
@@ -56,41 +57,38 @@ def _names_damage(error: OSError) -> bool:
     return any(word in str(error).lower() for word in words)
 
 
-def _refuse(job: Job, path: str, error: Exception) -> Sifted:
+def _refuse(job: Job, rules: Rules, path: str, error: Exception) -> Events:
     row = refused(pa.table({"file": [path]}), f"the file {path} cannot be read: {error}")
-    return Sifted(bad=tuple(job.cluster.here(set_aside, row)["bad"]))
+    return Events.none(rules).with_bad(job.engine.distribute([row]), 1)
 
 
-def _read(job: Job, rules: Rules, open_: Opener, form: str, paths: dict[str, int]) -> Sifted:
+def _read(job: Job, rules: Rules, open_: Opener, form: str, paths: list[str]) -> Events:
     """Together if that works and they have times, and otherwise one by one, in order."""
-    (path, number), alone = next(iter(paths.items())), len(paths) == 1
+    alone = len(paths) == 1
     try:
-        source = open_(Located(form, path, tuple(paths)))
+        source = open_(Located(form, paths[0], tuple(paths)))
     except AcuError as error:
         if alone:
-            return _refuse(job, path, error)
+            return _refuse(job, rules, paths[0], error)
     else:
         try:
-            if (sifted := sift(job.cluster, source, rules, number)).timed or alone:
-                return sifted
+            if alone or TIME in source.table.columns:
+                return check_events(job.engine.scan(source.table), rules)
         except Exception:
-            faults = [
-                one for one in (_damage(one, True) for one in paths) if isinstance(one, Exception)
-            ]
-            if not faults:
+            found = (_damage(path, True) for path in paths)
+            if not (faults := [one for one in found if isinstance(one, Exception)]):
                 raise
             if alone:
-                return _refuse(job, path, faults[0])
-    return sum((_read(job, rules, open_, form, {one: paths[one]}) for one in paths), Sifted())
+                return _refuse(job, rules, paths[0], faults[0])
+    return sum((_read(job, rules, open_, form, [path]) for path in paths), Events.none(rules))
 
 
-def read_files(paths: list[str], open_: Opener, job: Job, rules: Rules) -> Sifted:
+def read_files(paths: list[str], open_: Opener, job: Job, rules: Rules) -> Events:
     """`paths` are in order of arrival."""
-    kinds, sifted = {path: _damage(path, False) for path in paths}, Sifted()
-    for kind, alike in groupby(enumerate(paths), lambda numbered: kinds[numbered[1]]):
-        numbers = {path: number for number, path in alike}
+    events = Events.none(rules)
+    for kind, alike in groupby(paths, lambda path: _damage(path, False)):
         if isinstance(kind, Exception):
-            sifted += _refuse(job, next(iter(numbers)), kind)
+            events += _refuse(job, rules, next(alike), kind)
         else:
-            sifted += _read(job, rules, open_, kind[0], numbers)
-    return sifted
+            events += _read(job, rules, open_, kind[0], list(alike))
+    return events

@@ -1,45 +1,47 @@
 """Learn one batch, once, and then do the upkeep that is due."""
 
+import logging
+import math
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
+from acu_spark import ids
 from acu_spark.algorithms.metrics import finish as finish_metric
-from acu_spark.algorithms.online.prequential import widened
+from acu_spark.blocks import BLOCK, Blocks, send_blocks, unzip
 from acu_spark.commands import Finished
 from acu_spark.commands.job import Job
 from acu_spark.commands.update import steps
 from acu_spark.commands.update.refresh import refresh
 from acu_spark.commands.update.steps import BAD_EVENTS, Updater
-from acu_spark.stages import stream_learning, stream_users
-from acu_spark.stages.evaluation import SCHEMA
-from acu_spark.stages.stream_events import Rules, Sifted
-from acu_spark.stages.stream_learning import Batch
+from acu_spark.evaluation.scoring import METRICS
+from acu_spark.ingest.dataset import block_count
+from acu_spark.serving.stored import read_table
+from acu_spark.spark.engine import as_rows
 from acu_spark.storage import files
+from acu_spark.storage.keyed import GROUP_USERS, KEY
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest
-from acu_spark.storage.stream import Segment, Stream
+from acu_spark.storage.schemas import BAD_ROWS
+from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
+from acu_spark.streaming import learning, segments
+from acu_spark.streaming.events import Events, Rules
+from acu_spark.streaming.learning import Learnt, Start, Sums, add_sums
 
 COUNTS = ("batches", "events", "new_users", "new_items", "stale_events", "bad_events")
 MOST_BAD_ROWS = 100_000  # that are copied along; beyond this, they stay in a table of their own
-Reader = Callable[[Job, Rules], Sifted]
-Sums = dict[str, list[float]]
+Reader = Callable[[Job, Rules], Events]
+
+log = logging.getLogger(__name__)
 
 
 def _means(sums: Sums) -> dict[str, float]:
     return {name: finish_metric(name, np.array(pair)) for name, pair in sums.items() if pair[1]}
-
-
-def _added(*several: Sums) -> Sums:
-    names = dict.fromkeys(name for sums in several for name in sums)
-    return {
-        name: np.sum([sums.get(name, [0, 0]) for sums in several], axis=0).tolist()
-        for name in names
-    }
 
 
 def write_metrics(job: Job, stream: Stream, batch: Sums) -> None:
@@ -50,71 +52,117 @@ def write_metrics(job: Job, stream: Stream, batch: Sums) -> None:
         "users": stream.users,
     }
     rows = [{"model": stream.name, "metric": name, "value": values[name]} for name in values]
-    files.write_part(f"{job.run.folder}/metrics", 0, pa.Table.from_pylist(rows, SCHEMA))
+    job.write.rows("metrics", rows, METRICS)
 
 
-def _keep_bad(job: Job, model: StoredModel, stream: Stream, paths: tuple[str, ...]) -> int:
-    """Add the batch's bad events to the earlier ones, and count them."""
-    earlier, table = files.read_table(model.tables[BAD_EVENTS]), f"{job.run.folder}/{BAD_EVENTS}"
-    sealed = f"{table}_{stream.step}" if len(earlier) > MOST_BAD_ROWS else table
-    files.write_part(sealed, 0, earlier)
-    count = 0
-    for part, rows in enumerate(map(files.read_part, paths), 1):
-        files.write_part(table, part, rows)
-        count += len(rows)
-    return count
+def _keep_bad(job: Job, model: StoredModel, stream: Stream, events: Events) -> None:
+    """Add the batch's bad events to the earlier ones."""
+    table = model.tables[BAD_EVENTS]
+    earlier = read_table(job.spark, table, BAD_ROWS)
+    frames = [as_rows(rows, BAD_ROWS) for rows in events.bad]
+    if len(files.read_table(table, ["reason"])) > MOST_BAD_ROWS:
+        job.write.frame(f"{BAD_EVENTS}_{stream.step}", earlier)
+    else:
+        frames.insert(0, earlier)
+    job.write.frame(BAD_EVENTS, reduce(lambda one, other: one.union(other), frames).coalesce(1))
+
+
+def _stored_rows(
+    job: Job, model: StoredModel, stream: Stream, events: Events, count: int
+) -> Blocks[pa.Table]:
+    """The rows of the batch's users. Spark scans all the users only if the batch is so large that
+    looking its users up would read half of them, and so the cost stays in proportion to it."""
+    keys = events.counts.keys
+    if keys is not None and (count == 1 or 2 * GROUP_USERS * len(keys) < stream.users):
+        return segments.touched_rows(job.engine, model, keys, count)
+    touched = as_rows(job.engine.union(events.good), pa.schema({KEY: pa.int64()}))
+    return segments.touched_rows(job.engine, model, touched, count)
+
+
+def _learn(
+    start: Start, job: Job, model: StoredModel, stream: Stream, events: Events
+) -> tuple[Blocks[pa.Table], Learnt]:
+    count = math.ceil(events.counts.good / learning.TASK_EVENTS)
+    schema = model.schemas["user_state"]
+
+    def learn_bucket(
+        start: Start, bucket: int, stored: Iterator[pa.Table], pieces: Iterator[pa.Table]
+    ) -> Iterator[tuple[int, tuple[pa.Table, Learnt]]]:
+        if arrived := list(pieces):
+            yield bucket, learning.learn_bucket(start, stored, pa.concat_tables(arrived), schema)
+
+    good = job.engine.union(events.good)
+    pieces = (
+        good.gathered() if count == 1 else send_blocks(count, segments.by_key, good.each(), count)
+    )
+    stored = _stored_rows(job, model, stream, events, count)
+    shared = job.engine.distribute([start]).shared()
+    rows, learnt = unzip(
+        send_blocks(count, learn_bucket, shared, BLOCK, stored.grouped(), pieces.grouped()), 2
+    )
+    return rows, learnt.sum()
 
 
 def _learn_events(
-    job: Job, model: StoredModel, stream: Stream, sifted: Sifted
+    job: Job, model: StoredModel, stream: Stream, events: Events
 ) -> tuple[Stream, Counter[str], Sums]:
-    cluster, batch = job.cluster, Batch(model, sifted, steps.segment_table(job, stream))
-    cluster.here(stream_learning.list_items, batch)
-    done = cluster.map(stream_learning.learn_bucket, batch.buckets, batch)
-    counts = Counter({name: sum(one[name] for one in done) for name in COUNTS if name in done[0]})
-    items, (state, tally) = (
-        batch.item_ids(cluster.scratch),
-        stream_learning.merge_items(cluster.scratch, batch),
+    learner, state, totals = model.learning()
+    known = model.item_ids()
+    met = events.counts.item_ids.sort()
+    item_ids = pa.concat_arrays(
+        [known, met.filter(pa.array(ids.positions(met, known) == len(known)))]
     )
-    counts["new_items"] = len(items) - len(model.item_ids())
-    delta = Segment(batch.delta.rsplit("/", 1)[1], batch.buckets, sum(one["users"] for one in done))
-    sums, ratings = (
-        _added(*(one["sums"] for one in done)),
-        np.concatenate([one["range"] for one in done]),
-    )
+    start = Start(learner, state, item_ids, len(known), model.rated, stream.seed, stream.top)
+    rows, learnt = _learn(start, job, model, stream, events)
+    counts = Counter(learnt.counts | {"new_items": len(item_ids) - len(known)})
+    delta = steps.write_segment(job, model, stream.step, rows, counts.pop("users"))
+    changes = {COUNT: learnt.totals.counts[:-1], TOTAL: learnt.totals.sums[:-1]}
+    totals = {
+        name: np.pad(totals[name], (0, counts["new_items"])) + changes[name] for name in totals
+    }
     stream = replace(
         stream,
         segments=(*stream.segments, delta),
         users=stream.users + counts["new_users"],
         unrefreshed=stream.unrefreshed + 1,
-        sums=_added(stream.sums, sums),
+        sums=add_sums(stream.sums, learnt.sums),
     )
-    steps.write_items(job, model, items, tally)
-    state = replace(state, scale=widened(state.scale, ratings))
-    return steps.write_state(job, stream, items, state, tally), counts, sums
+    stream = steps.write_state(job, stream, item_ids, learning.merge_items(start, learnt), totals)
+    steps.write_items(job, model, item_ids, totals)
+    return stream, counts, learnt.sums
 
 
-def learn(updater: Updater, query: str, number: int, read: Reader) -> None:
-    """`query` names what numbers the batches. A number that it has delivered before is skipped."""
+def learn(updater: Updater, query: str, number: int, read: Reader, files_left: int = 0) -> None:
+    """Learn a batch, or a part of one, unless it has been learnt before.
+
+    Args:
+        updater: The stream's output and settings.
+        query: Names what numbers the batches.
+        number: The batch's.
+        read: Gives its checked events.
+        files_left: How many of the batch's files come after this part.
+    """
     model, stream = updater.current()
-    if query != stream.query or number > stream.batch:
-        kinds = (pa.type_for_alias(model.facts[name]) for name in ("user_type", "item_type"))
-        rules, start = (
-            Rules(next(kinds), next(kinds), model.scale if model.rated else None),
-            time.perf_counter(),
-        )
-        with updater.step() as job:
-            sifted, counts, sums = read(job, rules), Counter[str](), Sums()
-            if sifted.events:
-                stream, counts, sums = _learn_events(job, model, stream, sifted)
-            if sifted.bad:
-                counts[BAD_EVENTS] = _keep_bad(job, model, stream, sifted.bad)
+    if query != stream.query or (number, -files_left) > (stream.batch, -stream.files_left):
+        began = time.perf_counter()
+        with updater.step() as job, job.engine.monitor.described(f"Learning batch {number}"):
+            events = read(job, Rules(*model.id_types, model.scale if model.rated else None))
+            counts = Counter[str]()
+            sums = Sums()
+            if events.counts.bad:
+                _keep_bad(job, model, stream, events)
+            if events.counts.good:
+                stream, counts, sums = _learn_events(job, model, stream, events)
+            counts[BAD_EVENTS] = events.counts.bad
             totals = dict(Counter(stream.counts) + counts + Counter(batches=1))
-            stream = replace(stream, query=query, batch=number, counts=totals)
+            stream = replace(
+                stream, query=query, batch=number, files_left=files_left, counts=totals
+            )
             write_metrics(job, stream, sums)
-            job.seconds["Learning a batch"] = seconds = round(time.perf_counter() - start, 2)
+            job.write.wait()
+            job.seconds["Learning a batch"] = seconds = round(time.perf_counter() - began, 2)
             steps.commit(job, model, stream)
-        job.say(f"Batch {number}: {_tell(counts, sums)}, in {seconds:.1f} s.")
+        log.info("Batch %d: %s, in %.1f s.", number, _tell(counts, sums), seconds)
     maintain(updater)
 
 
@@ -127,31 +175,38 @@ def _tell(counts: dict[str, int], sums: Sums) -> str:
     return ", ".join(told + [f"{name} {value:.4f}" for name, value in _means(sums).items()])
 
 
+def _compact(job: Job, model: StoredModel, stream: Stream, merged: tuple[Segment, ...]) -> Stream:
+    """Put one segment, with their newest rows, in the place of the `merged` ones."""
+    share = min(sum(one.users for one in merged) / stream.users, 1)
+    count = math.ceil(share * block_count(*model.size()))
+    newest = segments.newest_rows(
+        job.engine, segments.segment_rows(job.engine, model, merged), count
+    )
+    rows, users = unzip(newest.map(lambda table: (table, len(table))), 2)
+    segment = steps.write_segment(job, model, stream.step, rows, users.sum())
+    return replace(stream, segments=(*stream.segments[: -len(merged)], segment))
+
+
 def maintain(updater: Updater, closing: bool = False) -> None:
     """What is due follows from the manifest alone, so a restart does what a killed job left."""
     model, stream = updater.current()
     if merged := stream.to_merge():
         with updater.step() as job:
-            with job.stage("Compacting"):
-                segment = stream_users.compact(
-                    job.cluster, model, merged, steps.segment_table(job, stream)
-                )
-            steps.commit(
-                job, model, replace(stream, segments=(*stream.segments[: -len(merged)], segment))
-            )
+            with job.timed("Compacting"):
+                stream = _compact(job, model, stream, merged)
+            steps.commit(job, model, stream)
         model, stream = updater.current()
     due = 1 if closing else updater.settings.refresh_every
     if stream.name == "bayes" and stream.unrefreshed >= due:
         with updater.step() as job:
-            with job.stage("Refreshing the ACUs"):
-                stream = refresh(job, model, stream)
-            steps.commit(job, model, stream)
+            steps.commit(job, model, refresh(job, model, stream))
 
 
 def finish(updater: Updater) -> Finished:
     """The end of `--once`."""
     maintain(updater, closing=True)
-    manifest, stream = Manifest.open(updater.settings.output), updater.current()[1]
+    manifest = Manifest.open(updater.settings.output)
+    stream = updater.current()[1]
     lines = [
         f"So far: {_tell(stream.counts, stream.sums)}.",
         f"The model in {manifest.output} serves {stream.users:,} users with {stream.name}.",

@@ -4,23 +4,24 @@ import os
 from dataclasses import asdict
 
 from acu_spark.algorithms.online.affinity import Affinity
-from acu_spark.algorithms.online.learner import Learner, State
-from acu_spark.algorithms.rating_model import Scale
+from acu_spark.algorithms.online.learner import Learner
 from acu_spark.commands.job import Job
+from acu_spark.commands.serve import own_users
 from acu_spark.commands.update import steps
 from acu_spark.commands.update.batches import maintain, write_metrics
-from acu_spark.commands.update.steps import Step, Updater
+from acu_spark.commands.update.steps import Updater
 from acu_spark.errors import AcuError
+from acu_spark.ingest.dataset import block_count
+from acu_spark.online import given_settings, line_up
+from acu_spark.serving.stored import read_table
 from acu_spark.settings import Settings, flag
 from acu_spark.settings.stream import FACTOR_LEARNERS
-from acu_spark.stages import stream_users
-from acu_spark.stages.cluster import Task
-from acu_spark.stages.learners import given_settings, line_up
-from acu_spark.stages.stream_events import BAD
 from acu_spark.storage import files
 from acu_spark.storage.model import PUBLISHED, StoredModel
 from acu_spark.storage.runs import Manifest, check_output
-from acu_spark.storage.stream import COUNT, Stream
+from acu_spark.storage.schemas import BAD_ROWS
+from acu_spark.storage.stream import COUNT, TOTAL, Stream
+from acu_spark.streaming.opening import first_segment, train_on_sample
 
 _KEPT_FACTS = ("solver", "feedback", "ratings", "input", "user_type", "item_type", "acus")
 
@@ -60,43 +61,35 @@ def _check_same(settings: Settings, base: StoredModel, stream: Stream) -> None:
             )
 
 
-def _copy(task: Task, number: int, paths: list[str], folder: str) -> None:
-    table, name = paths[number].split("/")[-2:]
-    files.write_bytes(f"{folder}/{table}/{name}", files.read_bytes(paths[number]))
+def _copy_acus(job: Job, base: StoredModel) -> None:
+    for name in steps.ACU_TABLES:
+        table = base.tables[name]
+        job.write.frame(name, read_table(job.spark, table, files.read_schema(table)))
 
 
-def _first_state(job: Job, base: StoredModel, learner: Learner, table: str, ratings: int) -> State:
-    cluster = job.cluster
-    if isinstance(learner, Affinity):
-        paths = [path for name in steps.ACU_TABLES for path in files.parts(base.tables[name])]
-        cluster.map(_copy, len(paths), paths, job.run.folder)
-        return learner.adopt(base.predictor())
-    paths = files.parts(table)
-    cluster.map(stream_users.train_sample, 1, learner, base, paths, ratings, job.settings.seed)
-    shared = cluster.scratch.load("start/shared")
-    return State(Scale(**shared.pop("scale")), cluster.scratch.load("start/items"), shared)
-
-
-def _create(job: Step, base: StoredModel, name: str, learner: Learner) -> None:
+def _create(job: Job, base: StoredModel, name: str, learner: Learner) -> None:
     """Copy all that is needed, so that the output outlives the model that it started from."""
-    settings, table, items = job.settings, f"{job.run.folder}/{steps.SEGMENT}_0", base.item_ids()
-    job.cluster.check()
-    with job.stage("Starting from the model"):
-        segment, tally = stream_users.take_users(job.cluster, base, table)
-        state = _first_state(job, base, learner, table, int(tally[COUNT].sum()))
+    settings = job.settings
+    item_ids = base.item_ids()
+    ratings, users = base.size()
+    job.devices.result()
+    with job.timed("Starting from the model"):
+        count = block_count(ratings, users)
+        rows, found = first_segment(own_users(job, base), item_ids, base.rated, count)
+        segments = (steps.write_segment(job, base, 0, rows, users),)
+        if isinstance(learner, Affinity):
+            _copy_acus(job, base)
+            state = learner.adopt(base.predictor())
+        else:
+            state = train_on_sample(rows, learner, item_ids, ratings, settings.seed)
+    totals = {COUNT: found.counts[:-1], TOTAL: found.sums[:-1]}
     stream = Stream(
-        _origin(base),
-        name,
-        learner.settings(),
-        settings.seed,
-        settings.top,
-        (segment,),
-        segment.users,
+        _origin(base), name, learner.settings(), settings.seed, settings.top, segments, users
     )
-    stream = steps.write_state(job, stream, items, state, tally)
-    steps.write_items(job, base, items, tally)
+    stream = steps.write_state(job, stream, item_ids, state, totals)
+    steps.write_items(job, base, item_ids, totals)
     write_metrics(job, stream, {})
-    files.write_part(f"{job.run.folder}/{steps.BAD_EVENTS}", 0, BAD.empty_table())
+    job.write.table(steps.BAD_EVENTS, BAD_ROWS.empty_table())
     facts = {key: base.facts[key] for key in _KEPT_FACTS if key in base.facts}
     facts[PUBLISHED] = {"scale": asdict(base.scale)} if base.rated else {}
     steps.commit(job, StoredModel({}, facts), stream)

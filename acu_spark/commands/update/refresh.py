@@ -2,71 +2,55 @@
 
 from dataclasses import replace
 
-import numpy as np
-
+from acu_spark.acus import stages
+from acu_spark.acus.clustering import Plan
+from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.online.affinity import Affinity
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.commands import bayes_solver
+from acu_spark.blocks import Blocks
+from acu_spark.commands.acu_tables import recall_acus, write_acus
 from acu_spark.commands.job import Job
 from acu_spark.commands.update import steps
-from acu_spark.stages.acu_tables import Describing, write_acus
-from acu_spark.stages.clustering import Plan, cluster_users, locate_users
-from acu_spark.stages.core import Core
-from acu_spark.stages.fit import Fit, refit
-from acu_spark.stages.holdout import Holdout
-from acu_spark.stages.members import Tally, count_members
-from acu_spark.stages.reseeding import recall_members, recluster
-from acu_spark.stages.stream_users import as_dataset
-from acu_spark.stages.subspace import Subspace
-from acu_spark.stages.training import Training
-from acu_spark.storage import files
+from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.stream import Stream
+from acu_spark.streaming.segments import stream_users
+from acu_spark.training.affinity import affinity_svd
+from acu_spark.training.start import FEATURES
+from acu_spark.training.svd import Svd
 
 
-def _refit_affinity(job: Job, model: StoredModel, stream: Stream, everyone: Training) -> Stream:
+def _refit_affinity(data: Dataset, near: Blocks[Svd], rank: int, seed: int) -> Svd:
     """A few passes of the SVD, from where the channel stands."""
-    (learner, state, tally), old = model.learning(), model.predictor().affinity
+    return affinity_svd(data, max(rank, FEATURES), seed, near).only()
+
+
+def refresh(job: Job, model: StoredModel, stream: Stream) -> Stream:
+    """The ACUs keep their ids, unless a row block can no longer fill its own."""
+    learner, state, totals = model.learning()
     assert isinstance(learner, Affinity)
-    near = Subspace("near", lambda *_: None, 0, everyone.data.rows.width, old.rank)
-    job.cluster.scratch.save("near/result", {"squares": old.strengths, "vectors": old.vectors})
-    fitted = refit(job.cluster, everyone, Fit(everyone, near, None), old.rank)
-    affinity = fitted.load(job.cluster.scratch).affinity.truncated(old.rank, old.penalty)
-    channel = Affinity().adopt(Predictor(affinity, None))
+    item_ids = model.item_ids()
+    old = learner.predictor(state).affinity
+    with job.timed("Reading the stream's users"):
+        users = stream_users(job.engine, model)
+        blocks = users.map(lambda some: UserBlock.of(some.ids, some.histories.sorted_indices()))
+        data = Dataset.store(blocks, item_ids, model.rated)
+        earlier = recall_acus(job, data, model)
+    job.small = data.small
+    near = job.engine.distribute([Svd(old.strengths, old.vectors)])
+    svd = job.stage("Refreshing the affinities", _refit_affinity, data, near, old.rank, stream.seed)
+    affinity = AffinityModel(svd.vectors, svd.squares, data.totals.counts, old.penalty)
+    channel = Affinity().adopt(Predictor(affinity.truncated(old.rank, old.penalty), None))
     state = replace(
         state,
         items=state.items | channel.items | {"trend": state.items["trend"]},
         shared=state.shared | channel.shared,
     )
-    steps.write_items(job, model, model.item_ids(), tally)
-    return steps.write_state(job, stream, model.item_ids(), state, tally)
-
-
-def refresh(job: Job, model: StoredModel, stream: Stream) -> Stream:
-    """The ACUs keep their ids, unless a row block can no longer fill its own."""
-    cluster, folder = job.cluster, job.run.folder
-    data = as_dataset(cluster, model)
-    everyone = Training("stream", data, Holdout(stream.seed))
-    stream = replace(_refit_affinity(job, model, stream, everyone), unrefreshed=0)
-    fresh, blocks = (
-        steps.drafted(job, model, stream),
-        files.read_table(model.tables["acus"])["block"].to_numpy(),
-    )
-    no_core = Core("no_core", 0)
-    cluster.scratch.save(
-        no_core.name, *({"ranks": np.zeros(size, np.int32)} for size in data.rows.sizes)
-    )
-    plan = Plan(data, no_core, len(blocks), int(blocks.max()) + 1, stream.seed)
-    recall_members(cluster, data, model)
-    locate_users(cluster, plan, fresh)
-    clusters = recluster(cluster, plan, blocks) or cluster_users(cluster, plan)
-    tally = Tally(data, len(blocks))
-    cluster.map(count_members, len(data.rows), tally, clusters, folder)
-    members, dense = (
-        tally.centroids(cluster.scratch)[0],
-        bayes_solver.rows(job, tally, clusters, fresh),
-    )
-    write_acus(
-        cluster, Describing(everyone, tally, members, data.scale.deviation, dense, folder), clusters
-    )
-    return stream
+    items = steps.write_items(job, model, item_ids, totals)
+    stream = steps.write_state(job, stream, item_ids, state, totals)
+    fresh = job.engine.distribute([learner.predictor(state)]).store()
+    plan = Plan(data.users, len(earlier.regions), int(earlier.regions.max()) + 1, stream.seed)
+    found = job.stage("Clustering users", stages.cluster, data, fresh, plan, earlier)
+    acus = job.stage("Describing the ACUs", stages.describe, data, fresh, found, items)
+    write_acus(job, model.schemas, item_ids, found, acus)
+    return replace(stream, unrefreshed=0)

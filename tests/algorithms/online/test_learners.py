@@ -10,7 +10,7 @@ from acu_spark.algorithms.online import affinity, isgd, kalman
 from acu_spark.algorithms.online.learner import WANTED, Scores, resume
 from acu_spark.algorithms.online.log import DAY, NEVER, draw, normals
 from acu_spark.algorithms.online.prequential import rankable
-from acu_spark.stages.learners import learner
+from acu_spark.online import learner
 from tests import streams
 
 WARM = 150

@@ -7,7 +7,7 @@ from acu_spark.algorithms.online import prequential
 from acu_spark.algorithms.online.shifting import shifting_ratings
 from acu_spark.errors import AcuError
 from acu_spark.settings.stream import LEARNERS
-from acu_spark.stages.learners import in_time_order, learner
+from acu_spark.online import in_time_order, learner
 from tests import streams
 
 EVERY = [*((name, True) for name in LEARNERS), ("bayes", False)]

@@ -1,0 +1,1 @@
+"""Artificial Core Users: clusters of users, their dense rows, and their personas."""

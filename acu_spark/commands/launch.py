@@ -1,0 +1,97 @@
+"""From checked settings to a finished run on Spark: the path that every interface takes."""
+
+from collections.abc import Mapping
+from importlib import import_module
+from typing import Any
+
+from acu_spark.commands import Finished
+from acu_spark.errors import AcuError
+from acu_spark.ingest.locate import Located, locate, named_in
+from acu_spark.settings import OPTIONS, Settings, flag
+from acu_spark.settings.commands import REQUIRED, WRITE
+from acu_spark.storage import files
+from acu_spark.storage.model import StoredModel
+from acu_spark.storage.runs import Manifest, check_output
+
+ITEM_LISTS = ("items", "allow", "deny")
+
+
+def is_uri(path: str | None) -> bool:
+    return path is not None and not files.is_local(files.absolute(path))
+
+
+def names_uri(settings: Settings) -> bool:
+    paths = [name for name, option in OPTIONS.items() if option.value in ("INPUT", "DIR")]
+    return any(is_uri(getattr(settings, name)) for name in paths)
+
+
+def check_paths(
+    command: str, settings: Settings, frames: Mapping[str, Any], uris: bool = True
+) -> dict[str, Any]:
+    """Find every input, and refuse what can be refused. Before Spark starts, `uris` is False."""
+
+    def reachable(path: str) -> bool:
+        return uris or not is_uri(path)
+
+    for name in REQUIRED.get(command, ()):
+        if name not in frames and getattr(settings, name) is None:
+            raise AcuError(f"{command} needs {flag(name)}.")
+    settings.check_method("trust" in frames or bool(settings.trust))
+    if command in WRITE and reachable(settings.output):
+        check_output(settings.output)
+    if command == "sql" and not (settings.query or settings.database):
+        raise AcuError("sql needs a query, or --database.")
+    if settings.model and reachable(settings.model):
+        (Manifest if command == "sql" else StoredModel).open(settings.model)
+    if (
+        settings.core
+        and reachable(settings.core)
+        and "core_users" not in Manifest.open(settings.core).tables
+    ):
+        raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
+    given = {
+        name: path
+        for name, option in OPTIONS.items()
+        if option.value == "INPUT" and (path := getattr(settings, name)) and reachable(path)
+    }
+    if (
+        command in OPTIONS["items"].commands
+        and "ratings" in given
+        and "items" not in given
+        and "items" not in frames
+    ):
+        folder = files.absolute(given["ratings"])
+        if files.is_folder(folder) and named_in(folder, "ratings") and named_in(folder, "items"):
+            given["items"] = folder
+    located: dict[str, Located] = {
+        name: locate(
+            path, flag(name), "items" if name in ITEM_LISTS else "ratings", settings.output
+        )
+        for name, path in given.items()
+    }
+    return {**located, **frames}
+
+
+def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
+    """`sources` come from `check_paths`."""
+    from acu_spark.commands.execute import execute
+    from acu_spark.spark import catalog
+
+    if command == "update":
+        return import_module("acu_spark.commands.update.query").run(spark, settings, sources)
+    if settings.database:
+        catalog.open_database(spark, settings.database)
+    if command == "sql":
+        manifest = Manifest.open(settings.model or "")
+        text = (
+            catalog.answer(spark, manifest, settings.query, settings.format)
+            if settings.query
+            else ""
+        )
+        finished = Finished(manifest, text)
+    else:
+        finished = execute(spark, command, settings, sources)
+    if settings.database:
+        note = catalog.publish(spark, finished.manifest, settings.database)
+        finished = Finished(finished.manifest, f"{finished.summary}\n{note}".lstrip())
+    return finished

@@ -1,0 +1,188 @@
+"""Ratings as packed blocks of users: what every batch stage works on."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse as sp
+
+from acu_spark import ids
+from acu_spark.algorithms import sparse
+from acu_spark.algorithms.rating_model import Scale
+from acu_spark.algorithms.sparse import ItemTotals
+from acu_spark.blocks import Blocks, Engine, send_blocks, unzip
+
+BLOCK_RATINGS = 1_300_000  # the most that a block aims to hold
+BLOCK_USERS = 36_000
+SMALL_RATINGS = 2_000_000  # Up to here, one task is quicker than a shuffle for each step.
+SMALL_ITEMS = 1 << 15
+SPREAD_BLOCKS = 16  # A larger table gets this many blocks at least,
+SPREAD_RATINGS = 125_000  # unless they would hold fewer ratings than this.
+TASK_RATINGS = 11_000_000  # the most that a task holds of several blocks at once
+TASK_USERS = 72_000
+
+
+@dataclass(frozen=True)
+class UserBlock:
+    """Some users and their ratings."""
+
+    ids: pa.Array
+    hashes: np.ndarray  # (users,) from which everything random about a user is drawn
+    ratings: sp.csr_array  # (users, items + 1); the last column is for unknown items
+    core_ranks: np.ndarray | None = None  # (users,) from 1, and 0 outside the core
+
+    @classmethod
+    def of(cls, user_ids: pa.Array, ratings: sp.csr_array) -> "UserBlock":
+        return cls(user_ids, ids.hashes(user_ids), ratings)
+
+    @classmethod
+    def stack(cls, blocks: Iterable["UserBlock"]) -> "UserBlock":
+        parts = list(blocks)
+        ranks = [part.core_ranks for part in parts if part.core_ranks is not None]
+        return cls(
+            pa.concat_arrays([part.ids for part in parts]),
+            np.concatenate([part.hashes for part in parts]),
+            sparse.stack([part.ratings for part in parts]),
+            np.concatenate(ranks) if ranks else None,
+        )
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+    @property
+    def in_core(self) -> np.ndarray:
+        return np.zeros(self.size, bool) if self.core_ranks is None else self.core_ranks > 0
+
+    def take(self, rows: np.ndarray) -> "UserBlock":
+        """`rows` are positions, or a mask."""
+        rows = np.arange(self.size)[rows]
+        ranks = None if self.core_ranks is None else self.core_ranks[rows]
+        return UserBlock(self.ids.take(rows), self.hashes[rows], self.ratings[rows], ranks)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What some consecutive blocks hold."""
+
+    sizes: list[int]
+    scales: list[list[float]]  # for `Scale.of`
+    totals: ItemTotals
+
+    @classmethod
+    def of(cls, block: UserBlock) -> "Summary":
+        ratings = block.ratings
+        return cls([block.size], [Scale.summarise(ratings.data)], sparse.item_totals(ratings))
+
+    def __add__(self, other: "Summary") -> "Summary":
+        return Summary(
+            self.sizes + other.sizes, self.scales + other.scales, self.totals + other.totals
+        )
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """A table of ratings. Users are numbered through the blocks, and items as in `item_ids`."""
+
+    blocks: Blocks[UserBlock]
+    item_ids: pa.Array
+    summary: Summary
+    rated: bool  # If not, every rating is 1.
+    times: Blocks[np.ndarray | None] | None = None  # of each block's ratings, in their order
+
+    @classmethod
+    def store(cls, blocks: Blocks[UserBlock], item_ids: pa.Array, rated: bool) -> "Dataset":
+        stored, summaries = unzip(blocks.map(lambda block: (block, Summary.of(block))), 2)
+        return cls(stored, item_ids, summaries.sum(), rated)
+
+    @classmethod
+    def of_matrix(cls, engine: Engine, ratings: sp.csr_array, rated: bool) -> "Dataset":
+        """A (users, items + 1) matrix as one block, with positions for ids."""
+        user_ids = pa.array(np.arange(ratings.shape[0]))
+        blocks = engine.distribute([UserBlock.of(user_ids, ratings)])
+        return cls.store(blocks, pa.array(np.arange(ratings.shape[1] - 1)), rated)
+
+    def with_blocks(self, blocks: Blocks[UserBlock]) -> "Dataset":
+        """Other users or ratings, over the same items."""
+        return Dataset.store(blocks, self.item_ids, self.rated)
+
+    def with_core(self, blocks: Blocks[UserBlock]) -> "Dataset":
+        """The same users and ratings, with other core ranks."""
+        return replace(self, blocks=blocks)
+
+    @property
+    def engine(self) -> Engine:
+        return self.blocks.engine
+
+    @property
+    def bounds(self) -> list[int]:
+        """The first user of each block, and then the number of users."""
+        return [0, *accumulate(self.summary.sizes)]
+
+    @property
+    def users(self) -> int:
+        return sum(self.summary.sizes)
+
+    @property
+    def items(self) -> int:
+        return len(self.item_ids)
+
+    @property
+    def totals(self) -> ItemTotals:
+        return self.summary.totals
+
+    @property
+    def ratings(self) -> int:
+        return int(self.totals.counts.sum())
+
+    @property
+    def scale(self) -> Scale:
+        return Scale.of(self.summary.scales)
+
+    @property
+    def small(self) -> bool:
+        """Whether whole stages should run inside one task."""
+        return self.blocks.count == 1 and self.items < SMALL_ITEMS
+
+    def for_tasks(self) -> Blocks[UserBlock]:
+        """The blocks in runs that a task can hold at once."""
+        share = min(TASK_RATINGS / max(self.ratings, 1), TASK_USERS / max(self.users, 1))
+        return self.blocks.for_tasks(int(share * self.blocks.count))
+
+    def route(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
+        """Send each row to the block of its `user`, with the user's place there as `row`."""
+        return send_blocks(self.blocks.count, _route, tables.each(), np.array(self.bounds))
+
+
+def _route(table: pa.Table, bounds: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
+    users = table["user"].to_numpy()
+    blocks = np.searchsorted(bounds, users, "right") - 1
+    table = table.append_column("row", pa.array(users - bounds[blocks]))
+    return enumerate(table.take(rows) for rows in group(blocks, len(bounds) - 1))
+
+
+def block_count(ratings: int, users: float, block_ratings: int | None = None) -> int:
+    """How many blocks a table gets. The cluster plays no part, so that results repeat on any."""
+    needed = math.ceil(users / BLOCK_USERS)
+    if block_ratings:
+        return max(needed, math.ceil(ratings / block_ratings))
+    if needed <= 1 and ratings <= SMALL_RATINGS:
+        return 1
+    spread = min(SPREAD_BLOCKS, ratings // SPREAD_RATINGS)
+    return 1 << (max(needed, spread, math.ceil(ratings / BLOCK_RATINGS)) - 1).bit_length()
+
+
+def balanced_cuts(weights: np.ndarray, count: int) -> np.ndarray:
+    """Up to `count - 1` rising positions that cut `weights` into runs of about equal sum."""
+    ladder = np.cumsum(weights)
+    cuts = np.searchsorted(ladder, ladder[-1] * np.arange(1, count) / count) + 1
+    return np.unique(cuts[cuts < len(weights)])
+
+
+def group(blocks: np.ndarray, count: int) -> list[np.ndarray]:
+    """The positions that fall in each of `count` blocks, in their order."""
+    order = np.argsort(blocks.astype(np.min_scalar_type(count)), kind="stable")
+    return np.split(order, np.cumsum(np.bincount(blocks, minlength=count))[:-1])

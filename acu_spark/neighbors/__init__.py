@@ -1,0 +1,1 @@
+"""Exact cosine neighbours of users and of items."""

@@ -1,0 +1,124 @@
+"""The neighbours of users and of items, compared as the settings say."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import scipy.sparse as sp
+
+from acu_spark.algorithms import paper, sparse
+from acu_spark.algorithms.hidden_ratings import SPARE, HiddenRatings, best_keys
+from acu_spark.blocks import BLOCK, Blocks, map_blocks, send_blocks
+from acu_spark.device import keys
+from acu_spark.ingest.dataset import BLOCK_USERS, Dataset, UserBlock, balanced_cuts
+from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
+
+SIDE_RATINGS = 2_750_000  # the most in one side of a tile
+LEAST_SIDE_RATINGS = 100_000  # Smaller sides cost more to send than to search.
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What the cosine compares, and how many neighbours are kept."""
+
+    neighbors: int
+    boolean: bool = False
+    center: bool = False
+    block_ratings: int | None = None
+
+    def values(self, block: UserBlock) -> sp.csr_array:
+        if self.boolean:
+            return sparse.pattern(block.ratings)
+        return paper.centred(block.ratings) if self.center else block.ratings
+
+    def length(self, rows: int, spare: int = 0) -> int:
+        return max(min(self.neighbors + spare, rows - 1), 1)
+
+    def sides(self, data: Dataset, rows: int) -> int:
+        """How many blocks the rows are cut into. Lists are exact, so the cores may have a say."""
+        needed = max(rows / BLOCK_USERS, data.ratings / (self.block_ratings or SIDE_RATINGS))
+        cores = min(data.engine.parallelism, data.ratings // LEAST_SIDE_RATINGS)
+        if needed <= 1 and cores <= 1:
+            return 1
+        step = cores if needed < cores else min(max(cores, 1), 2)
+        return min(math.ceil(needed / step) * step, rows)
+
+
+def _send_rows(
+    number: int, block: UserBlock, how: Comparison, firsts: list[int], bounds: list[int]
+) -> Iterator[tuple[int, sp.csr_array]]:
+    rows = how.values(block)
+    for side, ends in enumerate(pairwise(bounds)):
+        start, stop = np.clip(np.array(ends) - firsts[number], 0, block.size)
+        if start < stop:
+            yield side, rows[start:stop]
+
+
+def _send_columns(
+    block: UserBlock, how: Comparison, bounds: list[int]
+) -> Iterator[tuple[int, sp.csr_array]]:
+    columns = sp.csr_array(how.values(block).T)
+    return enumerate(columns[start:stop] for start, stop in pairwise(bounds))
+
+
+def _stack_rows(side: int, pieces: Iterator[sp.csr_array], bounds: list[int]) -> MatrixBlock:
+    return MatrixBlock(bounds[side], sparse.stack(list(pieces)))
+
+
+def _stack_columns(side: int, pieces: Iterator[sp.csr_array], bounds: list[int]) -> MatrixBlock:
+    return MatrixBlock(bounds[side], sp.csr_array(sp.hstack(list(pieces), format="csr")))
+
+
+def item_neighbors(data: Dataset, how: Comparison) -> Blocks[Lists]:
+    """Each item's nearest items, by the cosine of their columns."""
+    counts = data.totals.counts
+    cuts = balanced_cuts(counts + counts.mean(), how.sides(data, data.items))
+    bounds = [0, *cuts.tolist(), len(counts)]
+    pieces = send_blocks(len(cuts) + 1, _send_columns, data.blocks.each(), how, bounds)
+    columns = map_blocks(_stack_columns, BLOCK, pieces.grouped(), bounds)
+    return nearest_rows(columns, how.length(len(counts)))
+
+
+def _user_rows(data: Dataset, how: Comparison) -> Blocks[MatrixBlock]:
+    """The users' rows in sides of about equal work, as their blocks are."""
+    firsts = data.bounds
+    places = np.linspace(0, len(firsts) - 1, how.sides(data, data.users) + 1)
+    bounds = np.unique(np.interp(places, range(len(firsts)), firsts).round().astype(int)).tolist()
+    pieces = send_blocks(
+        len(bounds) - 1, _send_rows, BLOCK, data.blocks.each(), how, firsts, bounds
+    )
+    return map_blocks(_stack_rows, BLOCK, pieces.grouped(), bounds)
+
+
+def _hidden_ratings(lists: Iterator[Lists], width: int) -> HiddenRatings:
+    return HiddenRatings(sp.csr_array(sparse.stack([one.matrix(width) for one in lists]).T))
+
+
+def _rescore(
+    hidden: HiddenRatings, candidates: Lists, ours: MatrixBlock, k: int, all_: Iterator[MatrixBlock]
+) -> Lists:
+    """Settle the order of the candidates in float64."""
+    others = keys.unpack(candidates.keys)[1]
+    cosines = np.zeros(others.shape, np.float32)
+    for theirs in all_:
+        places = others - theirs.first
+        pairs = np.nonzero((candidates.keys > 0) & (places >= 0) & (places < theirs.rows.shape[0]))
+        cosines[pairs] = hidden.rescore(ours.rows, theirs.rows, pairs[0], places[pairs])
+    nothing = np.zeros((len(others), k), np.int64)
+    return Lists(ours.first, best_keys(nothing, keys.pack(cosines, others) * (cosines > 0)))
+
+
+def user_neighbors(data: Dataset, how: Comparison, items: Blocks[Lists] | None) -> Blocks[Lists]:
+    """Each user's nearest users. With the `items`' neighbours, hidden ratings count too."""
+    rows = _user_rows(data, how)
+    if items is None:
+        return nearest_rows(rows, how.length(data.users))
+    rows = rows.store()
+    hidden = map_blocks(_hidden_ratings, items.gathered().grouped(), data.items + 1).store()
+    candidates = nearest_rows(rows, how.length(data.users, SPARE), hidden)
+    k = how.length(data.users)
+    return map_blocks(
+        _rescore, hidden.shared(), candidates.each(), rows.each(), k, rows.everything()
+    )

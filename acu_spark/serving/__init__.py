@@ -1,0 +1,1 @@
+"""Predictions and lists for many users at once."""

@@ -1,1 +1,0 @@
-"""Distributed stages: tasks over blocks of ratings, run by a `Cluster`."""

@@ -1,0 +1,1 @@
+"""The default solver: held-out users, a randomised SVD, and variational Bayes."""
