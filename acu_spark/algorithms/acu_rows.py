@@ -4,12 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.linalg
-import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.affinity_model import damped
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.device import Device
+from acu_spark.device import Array, Device, Matrix
 
 AFFINITY_FACTORS = 32  # of the affinity channel, that users are clustered on
 AFFINITY_WEIGHT = 0.5  # the length of that part, against 1 for a typical user's rating factors
@@ -27,17 +26,20 @@ def _factor_sizes(model: Predictor) -> np.ndarray:
     return np.sqrt(squares / counts.sum()).astype(np.float32)
 
 
-def user_vectors(
-    device: Device, model: Predictor, histories: sp.csr_array
-) -> tuple[np.ndarray, np.ndarray]:
-    """Users' (users, rating rank) factors, and (users, affinity rank) affinities.
+def user_affinities(device: Device, model: Predictor, histories: Matrix) -> Array:
+    """Users' damped 0/1 rows times the affinity channel's vectors, on the device."""
+    picks = damped(sparse.pattern(device.sparse(histories)), model.affinity.weights)
+    return device.product(picks, device.put(model.affinity.vectors))
 
-    The affinities are their damped 0/1 rows times the affinity channel's vectors.
-    """
+
+def user_vectors(
+    device: Device, model: Predictor, histories: Matrix
+) -> tuple[np.ndarray, np.ndarray]:
+    """Users' (users, rating rank) factors, and their (users, affinity rank) `user_affinities`."""
+    histories = device.sparse(histories)
     nothing = np.empty((histories.shape[0], 0), np.float32)
     factors = model.rating.fold_in(device, histories) if model.rating else nothing
-    picks = damped(sparse.pattern(histories), model.affinity.weights)
-    return factors, device.get(device.product(picks, device.put(model.affinity.vectors)))
+    return factors, device.get(user_affinities(device, model, histories))
 
 
 def positions(model: Predictor, factors: np.ndarray, affinities: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ import scipy.sparse as sp
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.interfaces import Stored, with_unknown
 from acu_spark.algorithms.rating_model import Scale
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
 
 DAMPING = 0.25  # rows and columns are scaled by their counts to the minus this
 RESTORED = 0.85  # the share of the columns' damping that a score undoes
@@ -33,17 +33,17 @@ def item_weights(counts: np.ndarray) -> np.ndarray:
     return ((counts + 5.0) ** -DAMPING).astype(np.float32)
 
 
-def damped(picks: sp.csr_array, weights: np.ndarray) -> sp.csr_array:
+def damped(picks: Matrix, weights: np.ndarray) -> Matrix:
     """Scale rows and columns, so that heavy users and blockbusters do not take every factor."""
     counts = sparse.row_counts(picks)
-    rows = np.repeat((np.maximum(counts, 1) ** -DAMPING).astype(np.float32), counts)
-    return sparse.refill(picks, picks.data * rows * weights[picks.indices])
+    rows = sparse.by_row(picks, (np.maximum(counts, 1) ** -DAMPING).astype(np.float32))
+    return sparse.refill(picks, picks.data * rows * sparse.by_column(picks, weights))
 
 
-def liking(ratings: np.ndarray, scale: Scale | None) -> np.ndarray:
+def liking(ratings: Array, scale: Scale | None) -> Array:
     """How much each entry of a history counts: a low rating less than a high one."""
     if scale is None:
-        return np.ones(len(ratings), np.float32)
+        return np.ones_like(ratings, np.float32)
     return np.minimum(np.maximum(1 + np.float32(LIKING) * scale.standardise(ratings), 0.1), 1.5)
 
 
@@ -107,9 +107,9 @@ class AffinityModel:
         own = np.einsum("ij,ij,j->i", self.vectors, self.vectors, self.shrinkage)
         return 1 / (self.weights**RESTORED * np.maximum(1 - own, np.float32(1e-3)))
 
-    def user_vectors(self, device: Device, picks: sp.csr_array) -> Array:
+    def user_vectors(self, device: Device, picks: Matrix) -> Array:
         """The (users, rank) sums of `event_vectors`, for histories with values from `liking`."""
-        weighted = sparse.refill(picks, picks.data * self.weights[picks.indices])
+        weighted = sparse.refill(picks, picks.data * sparse.by_column(picks, self.weights))
         return device.product(weighted, device.put(self.vectors))
 
     def event_vectors(self, items: np.ndarray | slice) -> np.ndarray:

@@ -16,6 +16,7 @@ DAMPINGS = (4.0, 0.5, 1.0, 2.0, 8.0, 16.0, 32.0)
 def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], split: Split) -> RatingModel:
     """With one item factor of ones, a user's factor is their bias, and the noise damps it."""
     ones = np.ones((len(item_means[0]), 1), np.float32)
+    split = split.on(device)
     users = sparse.entry_rows(split.probe)
 
     def error(model: RatingModel) -> float:

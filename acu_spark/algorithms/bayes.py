@@ -17,10 +17,9 @@ factors that are real. `Population.thinness` measures that, and holds the prunin
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import packed, sparse
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
 
 RANK = 32
 NOISE_PRIOR_RATINGS = 10.0  # the shared noise counts as so many ratings in a user's own
@@ -96,14 +95,15 @@ def temper(device: Device, items: Posteriors, population: Population) -> Posteri
     return items
 
 
-def gather(device: Device, ratings: sp.csr_array, others: Posteriors) -> tuple[Array, Array]:
+def gather(device: Device, ratings: Matrix, others: Posteriors) -> tuple[Array, Array]:
     """For each row of the (rows, others) `ratings`, the sums of E[y y'] and of rating x E[y]."""
+    ratings = device.sparse(ratings)
     grams = device.product(sparse.pattern(ratings), others.moments)
     return grams, device.product(ratings, others.means)
 
 
 def fold_users(
-    device: Device, grams: Array, sums: Array, ratings: sp.csr_array, population: Population
+    device: Device, grams: Array, sums: Array, ratings: Matrix, population: Population
 ) -> tuple[Posteriors, np.ndarray]:
     """Users' posteriors from what `gather` gave for their `ratings`, written over it.
 
@@ -118,9 +118,8 @@ def fold_users(
     prior_linear = device.put((inverse @ population.mean).astype(np.float32))
     trace = device.put(packed.trace_weights(rank + 1))
     counts = device.put(sparse.row_counts(ratings).astype(np.float32))
-    squares = device.put(sparse.row_sums(ratings, ratings.data**2).astype(np.float32))
-    total = np.zeros(grams.shape[1])
-    residual = 0.0
+    squares = device.put(sparse.row_sums(ratings, ratings.data * ratings.data).astype(np.float32))
+    totals = xp.zeros(grams.shape[1] + 3, np.float64)
     for part in sparse.steps(len(grams), device.cells // 8 // grams.shape[1]):
         gram = grams[part]
         precision = xp.ones_like(counts[part])  # of each user's noise, against the shared one
@@ -137,14 +136,14 @@ def fold_users(
             precision = (NOISE_PRIOR_RATINGS + counts[part]) / (
                 NOISE_PRIOR_RATINGS + error / float(population.noise)
             )
-        total += device.get(moments.sum(axis=0, dtype=np.float64))
-        residual += float((error * precision).sum(dtype=np.float64))
+        totals[:-3] += moments.sum(axis=0, dtype=np.float64)
+        totals[-3] += (error * precision).sum(dtype=np.float64)
         weight = (precision * counts[part] / (counts[part] + BIAS_RATINGS))[:, None]
         grams[part] = moments * weight
         sums[part] = user * weight
-    weighted = float((counts * counts / (counts + BIAS_RATINGS)).sum(dtype=np.float64))
-    thin = float((counts * rank / (counts + rank)).sum(dtype=np.float64))
-    return Posteriors(sums, grams), np.append(total, [residual, thin, weighted, ratings.nnz])
+    totals[-2] = (counts * rank / (counts + rank)).sum(dtype=np.float64)
+    totals[-1] = (counts * counts / (counts + BIAS_RATINGS)).sum(dtype=np.float64)
+    return Posteriors(sums, grams), np.append(device.get(totals), ratings.nnz)
 
 
 def _item_prior(

@@ -8,10 +8,9 @@ See Fedorov, "Theory of Optimal Experiments" (1972).
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
 
 MOST_FACTORS = 32
 USERS_A_FACTOR = 3  # a core can cover only so many directions well
@@ -24,7 +23,7 @@ def factor_count(core: int) -> int:
     return max(min(MOST_FACTORS, core // USERS_A_FACTOR), 1)
 
 
-def user_points(device: Device, rows: sp.csr_array, vectors: np.ndarray) -> np.ndarray:
+def user_points(device: Device, rows: Matrix, vectors: np.ndarray) -> np.ndarray:
     """Unit rows in the factors, so that a clear taste is long and a scattered one short.
 
     Few picks are weak evidence of any taste, and shorten the vector too.
@@ -32,7 +31,7 @@ def user_points(device: Device, rows: sp.csr_array, vectors: np.ndarray) -> np.n
     counts = sparse.row_counts(rows)
     squares = sparse.row_sums(rows, rows.data**2)
     scales = np.sqrt(counts / (counts + HALF_KNOWN) / np.maximum(squares, 1e-30))
-    return device.get(device.product(rows, device.put(vectors))) * scales[:, None]
+    return device.get(device.product(rows, device.put(vectors))) * device.get(scales)[:, None]
 
 
 def greedy_gains(device: Device, points: Array, count: int) -> np.ndarray:
@@ -42,13 +41,14 @@ def greedy_gains(device: Device, points: Array, count: int) -> np.ndarray:
     ridge = max(RIDGE * float(np.sort(squares)[-count:].sum()) / rank, 1e-12)
     inverse = device.put(np.eye(points.shape[1]) / ridge)
     leverages = device.put(squares / ridge)
-    gains = np.zeros(len(points))
+    xp = device.xp
+    chosen = xp.zeros(len(points), np.float64)  # each one's leverage at its turn
     for _ in range(min(count, len(points))):
-        best = int(leverages.argmax())
-        direction = inverse @ points[best]
-        leverage = max(float(leverages[best]), 0)
-        gains[best] = np.log1p(leverage)
+        best = leverages.argmax().reshape(1)
+        direction = inverse @ points[best][0]
+        leverage = xp.maximum(leverages[best].astype(np.float64), 0)
+        chosen[best] = leverage
         leverages -= (points @ direction) ** 2 / (1 + leverage)
         inverse -= direction[:, None] * direction / (1 + leverage)
         leverages[best] = -np.inf
-    return gains
+    return np.log1p(device.get(chosen))

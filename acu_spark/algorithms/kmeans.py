@@ -5,24 +5,29 @@ with the start of Arthur and Vassilvitskii, "k-means++" (2007).
 """
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
+from acu_spark.device.gpu_matrix import GpuMatrix, Structure
 
 ROUNDS = 25
 
 
-def assign(device: Device, points: Array, centres: Array) -> np.ndarray:
-    """The nearest centre of each point."""
-    labels = np.empty(len(points), np.int64)
+def nearest_centres(device: Device, points: Array, centres: Array) -> Array:
+    """The nearest centre of each point, on the device."""
+    labels = device.xp.empty(len(points), np.int64)
     halves = (centres * centres).sum(axis=1) / 2
     for part in sparse.steps(len(points), device.cells // len(centres)):
-        labels[part] = device.get((halves - points[part] @ centres.T).argmin(axis=1))
+        labels[part] = (halves - points[part] @ centres.T).argmin(axis=1)
     return labels
 
 
-def membership(labels: np.ndarray, count: int) -> sp.csr_array:
+def assign(device: Device, points: Array, centres: Array) -> np.ndarray:
+    """The same on the host."""
+    return device.get(nearest_centres(device, points, centres))
+
+
+def membership(labels: np.ndarray, count: int) -> Matrix:
     """A (clusters, points) matrix of ones."""
     order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
     return sparse.from_counts(
@@ -30,33 +35,52 @@ def membership(labels: np.ndarray, count: int) -> sp.csr_array:
     )
 
 
-def cluster_sums(device: Device, points: Array, labels: np.ndarray, count: int) -> Array:
-    return device.product(membership(labels, count), points)
+def members(device: Device, labels: Array, count: int) -> Matrix:
+    """The `membership` on the device, of labels that are there or on the host."""
+    if device.name == "cpu":
+        return membership(labels, count)
+    xp = device.xp
+    columns = device.put(labels).astype(np.int32)
+    homes = Structure(device, xp.arange(len(labels) + 1), columns, count)
+    return GpuMatrix(homes, xp.ones(len(labels), np.float32)).T
 
 
-def centroids(device: Device, points: Array, labels: np.ndarray, count: int) -> Array:
-    sizes = np.maximum(np.bincount(labels, minlength=count), 1).astype(np.float32)
-    return cluster_sums(device, points, labels, count) / device.put(sizes)[:, None]
+def cluster_sums(device: Device, points: Array, labels: Array, count: int) -> Array:
+    return device.product(members(device, labels, count), points)
+
+
+def _means(device: Device, points: Array, clusters: Matrix) -> Array:
+    sizes = device.xp.maximum(sparse.row_counts(clusters), 1).astype(np.float32)
+    return device.product(clusters, points) / sizes[:, None]
+
+
+def centroids(device: Device, points: Array, labels: Array, count: int) -> Array:
+    return _means(device, points, members(device, labels, count))
+
+
+def _squared_gaps(points: Array, centres: Array) -> Array:
+    gaps = points - centres
+    return (gaps * gaps).sum(axis=1).astype(np.float64)
 
 
 def squared_distances(device: Device, points: Array, centres: Array) -> np.ndarray:
     """From each point to one centre, or to its own row of `centres`."""
-    gaps = points - centres
-    return device.get((gaps * gaps).sum(axis=1)).astype(np.float64)
+    return device.get(_squared_gaps(points, centres))
 
 
 def seed(device: Device, points: Array, count: int, rng: np.random.Generator) -> Array:
     """k-means++: each new centre is a point, drawn by its squared distance from the others."""
-    chosen = []
-    weights = np.ones(len(points))
+    xp = device.xp
+    draws = device.put(rng.random((count, 1)))
+    centres = xp.empty((count, points.shape[1]), points.dtype)
+    weights = xp.ones(len(points), np.float64)
     for turn in range(count):
-        cumulative = np.cumsum(weights)
-        chosen.append(
-            min(int(np.searchsorted(cumulative, rng.random() * cumulative[-1])), len(weights) - 1)
-        )
-        reach = squared_distances(device, points, points[chosen[-1]])
-        weights = np.minimum(weights, reach) if turn else reach
-    return points[device.put(np.array(chosen))]
+        cumulative = xp.cumsum(weights)
+        place = xp.searchsorted(cumulative, draws[turn] * cumulative[-1:])
+        centres[turn : turn + 1] = points[xp.minimum(place, len(points) - 1)]
+        reach = _squared_gaps(points, centres[turn])
+        weights = xp.minimum(weights, reach) if turn else reach
+    return centres
 
 
 def fill(device: Device, points: Array, centres: Array, labels: np.ndarray, least: int) -> None:
@@ -78,15 +102,20 @@ def kmeans(
     device: Device, points: Array, centres: Array, least: int, rounds: int = ROUNDS
 ) -> tuple[np.ndarray, Array]:
     """Labels and centroids, starting from `centres`. There must be `least` points for each."""
-    labels = np.empty(0, np.int64)
+    labels = device.xp.full(len(points), -1, np.int64)
     for _ in range(rounds):
         before = labels
-        labels = assign(device, points, centres)
-        fill(device, points, centres, labels, least)
-        centres = centroids(device, points, labels, len(centres))
-        if np.array_equal(before, labels):
+        labels = nearest_centres(device, points, centres)
+        clusters = members(device, labels, len(centres))
+        if int(sparse.row_counts(clusters).min()) < least:
+            filled = device.get(labels)
+            fill(device, points, centres, filled, least)
+            labels = device.put(filled)
+            clusters = members(device, labels, len(centres))
+        centres = _means(device, points, clusters)
+        if bool((before == labels).all()):
             break
-    return labels, centres
+    return device.get(labels), centres
 
 
 def apportion(sizes: np.ndarray, total: int, least: int) -> np.ndarray:

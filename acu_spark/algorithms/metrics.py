@@ -6,6 +6,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
+from acu_spark.device import Device, Matrix
 
 TOP = 10
 FOLDS = 5
@@ -15,7 +16,7 @@ FOLDS = 5
 class Split:
     """Users' known `history`, and the `probe` ratings that a model must foresee."""
 
-    history: sp.csr_array
+    history: Matrix
     probe: sp.csr_array
 
     @classmethod
@@ -35,6 +36,10 @@ class Split:
             sparse.stack([sparse.keep_entries(ratings, ~probe) for probe in probes]),
             sparse.stack([sparse.keep_entries(ratings, probe) for probe in probes]),
         )
+
+    def on(self, device: Device) -> "Split":
+        """The split with its history on the device, for several models to fold in."""
+        return Split(device.sparse(self.history), self.probe)
 
     def __len__(self) -> int:
         return self.history.shape[0]

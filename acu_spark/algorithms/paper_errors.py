@@ -17,13 +17,14 @@ def fit_users(
     device: Device, ratings: sp.csr_array, items: Array, rng: np.random.Generator
 ) -> tuple[Array, float]:
     """User vectors with unit columns for fixed `items`, and their mean absolute error."""
+    ratings = device.sparse(ratings)
     beta = paper.safe_beta(device, ratings, items)
     seen = []
     users = paper.random_users(device, rng, ratings.shape[0], items.shape[1])
     while True:
         users = paper.normalised(device, users, 1)
         errors = paper.errors_of(device, ratings, users, items)
-        seen.append(float(np.abs(errors.data).mean()))
+        seen.append(float(paper.mean_error(device, errors)))
         stalled = len(seen) > PATIENCE and seen[-1 - PATIENCE] - seen[-1] < PROGRESS
         if seen[-1] <= TRAINING_ERROR or stalled or len(seen) > MOST_STEPS:
             return users, seen[-1]
@@ -36,7 +37,7 @@ def item_vectors_error(
     """Algorithm 2 from its line 6: the mean absolute error on the probe, and on the history."""
     users, training_error = fit_users(device, split.history, items, rng)
     errors = paper.errors_of(device, split.probe, users, items)
-    return float(np.abs(errors.data).mean()), training_error
+    return float(paper.mean_error(device, errors)), training_error
 
 
 def nearest_distances(device: Device, ratings: sp.csr_array, columns: Array) -> np.ndarray:

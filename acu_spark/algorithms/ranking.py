@@ -8,10 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.device import Array, Device, keys
+from acu_spark.device import Array, Device, Matrix, keys
 from acu_spark.device.panels import Panels
 
 ItemVectors = Callable[[np.ndarray | slice], np.ndarray]  # some items' (items, width) vectors
@@ -48,7 +47,7 @@ class Catalogue:
         return replace(self, panels=replace(self.panels, closed=closed))
 
     def top(
-        self, device: Device, queries: Array, excluded: sp.csr_array, count: int
+        self, device: Device, queries: Array, excluded: Matrix, count: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """The best items and scores of (queries, width) vectors, outside their `excluded` rows.
 
@@ -81,6 +80,7 @@ def pair_scores(
     return scores
 
 
-def hide(device: Device, scores: Array, excluded: sp.csr_array) -> None:
+def hide(device: Device, scores: Array, excluded: Matrix) -> None:
     """Give the entries of `excluded` a score that no list takes."""
-    scores[device.put(sparse.entry_rows(excluded)), device.put(excluded.indices)] = -np.inf
+    excluded = device.sparse(excluded)
+    scores[sparse.entry_rows(excluded), excluded.indices] = -np.inf

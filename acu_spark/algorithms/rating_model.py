@@ -20,7 +20,7 @@ from scipy.special import stdtrit
 from acu_spark.algorithms import packed, sparse
 from acu_spark.algorithms.bayes import NOISE_PRIOR_RATINGS
 from acu_spark.algorithms.interfaces import Stored, with_unknown
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
 
 GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
 LEEWAY = 0.5  # how far a new rating may lie outside the scale, as a share of its width
@@ -36,7 +36,7 @@ class Scale:
     deviation: float
 
     @staticmethod
-    def summarise(ratings: np.ndarray) -> list[float]:
+    def summarise(ratings: Array) -> list[float]:
         """What `Scale.of` needs of one block of ratings: count, mean, variance, least and most."""
         if not len(ratings):
             return [0.0, 0.0, 0.0, np.inf, -np.inf]
@@ -58,7 +58,7 @@ class Scale:
         slack = LEEWAY * (self.high - self.low)
         return self.low - slack, self.high + slack
 
-    def standardise(self, ratings: np.ndarray) -> np.ndarray:
+    def standardise(self, ratings: Array) -> Array:
         """Ratings as float32 deviations from the mean."""
         return ((ratings - self.mean) / self.deviation).astype(np.float32)
 
@@ -125,11 +125,12 @@ class RatingModel:
             constants["noise"],
         )
 
-    def _residuals(self, histories: sp.csr_array) -> np.ndarray:
-        return self.scale.standardise(histories.data) - self.means[histories.indices]
+    def _residuals(self, histories: Matrix) -> Array:
+        return self.scale.standardise(histories.data) - sparse.by_column(histories, self.means)
 
-    def evidence(self, device: Device, histories: sp.csr_array) -> tuple[Array, Array]:
+    def evidence(self, device: Device, histories: Matrix) -> tuple[Array, Array]:
         """Each user's packed Q'Q, (users, rank (rank + 1) / 2), and Q'r, (users, rank)."""
+        histories = device.sparse(histories)
         residuals = sparse.refill(histories, self._residuals(histories))
         used, rated = sparse.compact(residuals)
         if len(used) <= GRAM_ITEMS:
@@ -150,7 +151,7 @@ class RatingModel:
             grams[:, : len(prior)] * weight + prior, sums[:, : self.rank] * weight
         )
 
-    def fold_in(self, device: Device, histories: sp.csr_array) -> np.ndarray:
+    def fold_in(self, device: Device, histories: Matrix) -> np.ndarray:
         """The (users, rank) factors of users with these ratings."""
         return device.get(self.solve(device, *self.evidence(device, histories))[0])
 

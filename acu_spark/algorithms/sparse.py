@@ -1,10 +1,16 @@
-"""Small operations on CSR matrices that keep stored zeros, since 0 can be a rating."""
+"""Small operations on CSR matrices that keep stored zeros, since 0 can be a rating.
 
-from dataclasses import dataclass
+Those that take a `Matrix` work where it is. They give arrays on its device, unless they say "host".
+"""
+
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
+
+from acu_spark.device import Array, Matrix
+from acu_spark.device.gpu_matrix import GpuMatrix
 
 STEP_ITEMS = 1 << 14  # rows of an item-sized array that are worked on at once
 _EMPTY = sp.csr_array((1, 1))
@@ -21,24 +27,55 @@ def from_counts(
     )
 
 
-def row_counts(matrix: sp.csr_array) -> np.ndarray:
+def _beside(matrix: Matrix, array: Array) -> Array:
+    return matrix.device.put(array) if isinstance(matrix, GpuMatrix) else array
+
+
+def _on_host(matrix: Matrix, array: Array) -> np.ndarray:
+    return matrix.device.get(array) if isinstance(matrix, GpuMatrix) else array
+
+
+def row_counts(matrix: Matrix) -> Array:
     """The number of stored entries in each row."""
     return matrix.indptr[1:] - matrix.indptr[:-1]
 
 
-def entry_rows(matrix: sp.csr_array) -> np.ndarray:
+def entry_rows(matrix: Matrix) -> Array:
     """The row of each stored entry."""
+    if isinstance(matrix, GpuMatrix):
+        return matrix.structure.rows
     return np.arange(matrix.shape[0]).repeat(row_counts(matrix))
 
 
-def row_sums(matrix: sp.csr_array, values: np.ndarray) -> np.ndarray:
+def by_row(matrix: Matrix, values: Array) -> Array:
+    """For each stored entry, its row's number among `values`."""
+    if isinstance(matrix, GpuMatrix):
+        return _beside(matrix, values)[entry_rows(matrix)]
+    return np.repeat(values, row_counts(matrix))
+
+
+def by_column(matrix: Matrix, values: Array) -> Array:
+    """For each stored entry, its column's number among `values`."""
+    return _beside(matrix, values)[matrix.indices]
+
+
+def row_sums(matrix: Matrix, values: Array) -> Array:
     """The sum over each row of `values`, which has one number for each stored entry."""
+    if isinstance(matrix, GpuMatrix):
+        return matrix.sums(entry_rows(matrix), values, matrix.shape[0])
     return refill(matrix, values) @ np.ones(matrix.shape[1])
 
 
-def column_sums(matrix: sp.csr_array, values: np.ndarray | None = None) -> np.ndarray:
-    """The same over each column; without `values`, the count of entries."""
+def column_sums(matrix: Matrix, values: Array | None = None) -> np.ndarray:
+    """The same over each column, on the host; without `values`, the count of entries."""
+    if isinstance(matrix, GpuMatrix):
+        return _on_host(matrix, matrix.sums(matrix.indices, values, matrix.shape[1]))
     return np.bincount(matrix.indices, values, matrix.shape[1])
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    """The transpose, by rows. A GPU sorts the entries once, whatever their values."""
+    return matrix.T if isinstance(matrix, GpuMatrix) else sp.csr_array(matrix.T)
 
 
 @dataclass(frozen=True)
@@ -55,7 +92,7 @@ class ItemTotals:
         return ItemTotals(self.counts - other.counts, self.sums - other.sums)
 
 
-def item_totals(rows: sp.csr_array) -> ItemTotals:
+def item_totals(rows: Matrix) -> ItemTotals:
     """The totals of a (users, items + 1) matrix. A stored 0 is a rating, and is counted."""
     counts = column_sums(rows).astype(np.int64, copy=False)
     return ItemTotals(counts, column_sums(rows, rows.data).astype(np.float64, copy=False))
@@ -68,8 +105,10 @@ def _like(matrix: sp.csr_array, **changes: Any) -> sp.csr_array:
     return changed
 
 
-def refill(matrix: sp.csr_array, values: np.ndarray) -> sp.csr_array:
+def refill(matrix: Matrix, values: Array) -> Matrix:
     """The same entries with other values."""
+    if isinstance(matrix, GpuMatrix):
+        return replace(matrix, data=values)
     return _like(matrix, data=values)
 
 
@@ -89,9 +128,9 @@ def one_row(columns: np.ndarray, values: np.ndarray, width: int) -> sp.csr_array
     return _unchecked(np.array([0, len(columns)], np.int32), columns, values, width)
 
 
-def pattern(matrix: sp.csr_array) -> sp.csr_array:
+def pattern(matrix: Matrix) -> Matrix:
     """The 0/1 matrix of the stored entries."""
-    return refill(matrix, np.ones(matrix.nnz, np.float32))
+    return refill(matrix, np.ones_like(matrix.indices, np.float32))
 
 
 def widen(matrix: sp.csr_array, width: int) -> sp.csr_array:
@@ -104,15 +143,19 @@ def keep_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     return from_counts(counts, matrix.indices[keep], matrix.data[keep], matrix.shape[1])
 
 
-def move_columns(matrix: sp.csr_array, places: np.ndarray, width: int) -> sp.csr_array:
+def move_columns(matrix: Matrix, places: np.ndarray, width: int) -> Matrix:
     """Send column j to `places[j]`. Entries that meet in one column stay separate."""
+    if isinstance(matrix, GpuMatrix):
+        return matrix.with_columns(by_column(matrix, places.astype(np.int32)), width)
     return _unchecked(matrix.indptr, places[matrix.indices], matrix.data, width)
 
 
-def compact(matrix: sp.csr_array) -> tuple[np.ndarray, sp.csr_array]:
-    """The columns that hold entries, and the matrix of those columns alone."""
-    used = np.zeros(matrix.shape[1], bool)
-    used[matrix.indices] = True
+def compact(matrix: Matrix) -> tuple[np.ndarray, Matrix]:
+    """The columns that hold entries, on the host, and the matrix of those columns alone."""
+    xp = matrix.device.xp if isinstance(matrix, GpuMatrix) else np
+    marks = xp.zeros(matrix.shape[1], bool)
+    marks[matrix.indices] = True
+    used = _on_host(matrix, marks)
     columns = np.flatnonzero(used)
     return columns, move_columns(matrix, np.cumsum(used, dtype=np.int32) - 1, len(columns))
 

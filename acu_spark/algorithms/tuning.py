@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from acu_spark.algorithms import metrics, sparse
+from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.ranking import hide
@@ -84,11 +85,19 @@ def rating_errors(device: Device, model: RatingModel, split: Split, ranks: list[
     probed, probe = sparse.compact(split.probe)
     for step, rank in enumerate(ranks):
         cut = model.take(probed, rank)
-        for column, noise in enumerate(NOISES):
-            factors, _ = replace(cut, noise=noise * model.noise).solve(device, *evidence)
-            miss = cut.predict(device.get(factors), users, probe.indices) - probe.data
+        noisy = (replace(cut, noise=noise * model.noise) for noise in NOISES)
+        solved = device.xp.stack([one.solve(device, *evidence)[0] for one in noisy])
+        for column, factors in enumerate(device.get(solved)):
+            miss = cut.predict(factors, users, probe.indices) - probe.data
             errors[step, column] = np.bincount(users, miss**2, len(split))
     return errors
+
+
+def _list_weights(model: AffinityModel, ranks: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The (PENALTIES, greatest rank) shrinkages, and the (PENALTIES, ranks, items) gains."""
+    shrinkages = [model.truncated(ranks[-1], penalty).shrinkage for penalty in PENALTIES]
+    gains = [[model.truncated(rank, penalty).gains for rank in ranks] for penalty in PENALTIES]
+    return np.array(shrinkages), np.array(gains)
 
 
 def list_losses(device: Device, model: Predictor, split: Split, ranks: list[int]) -> np.ndarray:
@@ -106,26 +115,28 @@ def list_losses(device: Device, model: Predictor, split: Split, ranks: list[int]
     vectors = device.put(popular.vectors)
     seen = split.history[:, offered]
     relevant = sparse.refill(split.probe, np.ones(split.probe.nnz, bool))[:, offered]
-    probes = sparse.row_counts(split.probe)
-    for column, penalty in enumerate(PENALTIES):
-        shrinkage = device.put(popular.truncated(ranks[-1], penalty).shrinkage)
-        gains = [device.put(popular.truncated(rank, penalty).gains) for rank in ranks]
-        hits = np.empty((len(ranks), len(split), min(DEPTH, len(offered))), bool)
-        for part in sparse.steps(len(split), device.cells // 8 // len(offered)):
-            sums = device.xp.zeros((part.stop - part.start, len(offered)), np.float32)
-            hide(device, sums, seen[part])
-            wanted = relevant[part].toarray()
+    shrinkages, gains = map(device.put, _list_weights(popular, ranks))
+    hits = device.xp.empty((*losses.shape, min(DEPTH, len(offered))), bool)
+    for part in sparse.steps(len(split), device.cells // 8 // len(offered)):
+        start = device.xp.zeros((part.stop - part.start, len(offered)), np.float32)
+        hide(device, start, seen[part])
+        wanted = device.put(relevant[part].toarray())
+        for column, shrinkage in enumerate(shrinkages):
+            sums = start.copy()
             for step, new in enumerate(map(slice, [0, *ranks], ranks)):
                 sums += (profiles[part, new] * shrinkage[new]) @ vectors[:, new].T
-                lists = device.get(device.top(sums * gains[step], DEPTH)[1])
-                hits[step, part] = np.take_along_axis(wanted, lists, axis=1)
-        for step in range(len(ranks)):
-            losses[step, column] = -metrics.ndcg(hits[step], probes)
+                lists = device.top(sums * gains[column, step], DEPTH)[1]
+                hits[step, column, part] = device.xp.take_along_axis(wanted, lists, axis=1)
+    hits = device.get(hits)
+    probes = sparse.row_counts(split.probe)
+    for setting in np.ndindex(losses.shape[:2]):
+        losses[setting] = -metrics.ndcg(hits[setting], probes)
     return losses
 
 
 def measure(device: Device, model: Predictor, split: Split, counts: list[int]) -> Losses:
     """Score every setting that the rising `counts` of ACUs allow. The split may have no users."""
+    split = split.on(device)
     affinity_ranks = sorted(set(_affinity_ranks(counts, model.affinity.rank)))
     lists = list_losses(device, model, split, affinity_ranks)
     if not model.rating:

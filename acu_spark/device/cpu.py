@@ -26,12 +26,25 @@ class Cpu(Device):
     name = "cpu"
     xp: Any = np
     cells = 1 << 22
+    memory = 0
+
+    def __init__(self, reason: str = "") -> None:
+        self.reason = reason
 
     def put(self, array: np.ndarray) -> np.ndarray:
         return array
 
     def get(self, array: np.ndarray) -> np.ndarray:
         return array
+
+    def sparse(self, rows: sp.csr_array) -> sp.csr_array:
+        return rows
+
+    def dense(self, sparse: sp.csr_array) -> np.ndarray:
+        return sparse.astype(np.float32).toarray(order="C")
+
+    def release(self) -> None:
+        """The allocator does that."""
 
     def product(self, sparse: sp.csr_array, dense: np.ndarray) -> np.ndarray:
         rows = frozen_rows(sparse)

@@ -1,4 +1,4 @@
-"""The device primitives on a GPU, through CuPy's cuSPARSE, cuBLAS and selection routines."""
+"""The device primitives on a GPU: the kernels of kernels.cu, with CuPy's arrays and cuBLAS."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,12 +8,16 @@ from typing import Any
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import Device, keys
+from acu_spark.device import Device, Matrix, costs, gpu_nearest, keys, pick_device
+from acu_spark.device.gpu_kernels import MOST_KEYS, MOST_POSTERIOR, Kernels
+from acu_spark.device.gpu_matrix import GpuMatrix
 from acu_spark.device.panels import Panels
 from acu_spark.device.tile import Side
+from acu_spark.errors import AcuError
 
 BYTES_A_CELL = 128  # a score with its keys and sort buffers, and as much again to spare
 FEWEST_CELLS = 1 << 10
+PANEL_CELLS = 4  # times `cells`, since the kernels need no keys or buffers
 
 
 def _splitting(method: Callable[..., Any]) -> Any:
@@ -25,7 +29,7 @@ def _splitting(method: Callable[..., Any]) -> Any:
             with suppress(MemoryError):
                 return method(self, *args)
             self.cells //= 2
-            self.xp.get_default_memory_pool().free_all_blocks()
+            self.release()
         return method(self, *args)
 
     return retrying
@@ -39,71 +43,96 @@ class Gpu(Device):
 
     name = "gpu"
 
-    def __init__(self, number: int) -> None:
+    def __init__(self, number: int, reason: str = "") -> None:
         import cupy
-        import cupyx
-        import cupyx.scipy.sparse
 
         cupy.cuda.Device(number).use()
-        cupy.get_default_memory_pool().free_all_blocks()
         self.xp: Any = cupy
-        self._cupyx = cupyx
-        self.cells = min(cupy.cuda.runtime.memGetInfo()[0] // BYTES_A_CELL, 1 << 27)
+        self.reason = reason
+        self.release()
+        free, self.memory = cupy.cuda.runtime.memGetInfo()
+        self.cells = max(min(free // BYTES_A_CELL, 1 << 27), FEWEST_CELLS)
+        self._kernels = Kernels(cupy)
+        self._unchecked: Any = None  # on the card: a sum of the posteriors since the last `get`
 
-    def put(self, array: np.ndarray) -> Any:
+    def release(self) -> None:
+        self.xp.get_default_memory_pool().free_all_blocks()
+
+    def put(self, array: Any) -> Any:
         return self.xp.asarray(array)
 
     def get(self, array: Any) -> np.ndarray:
+        """Posteriors are checked here, where the host has to wait for the card anyway."""
+        total = self._unchecked
+        self._unchecked = None
+        if total is not None and not np.isfinite(float(total)):
+            raise AcuError("A posterior on the GPU is not finite. Run again with --device cpu.")
         return self.xp.asnumpy(array)
 
-    def _sparse(self, matrix: sp.csr_array) -> Any:
-        parts = (
-            matrix.data.astype(np.float32),
-            matrix.indices.astype(np.int32),
-            matrix.indptr.astype(np.int32),
-        )
-        return self._cupyx.scipy.sparse.csr_matrix(tuple(map(self.put, parts)), shape=matrix.shape)
+    def sparse(self, rows: Matrix) -> GpuMatrix:
+        return rows if isinstance(rows, GpuMatrix) else GpuMatrix.upload(self, rows)
+
+    def dense(self, sparse: Matrix) -> Any:
+        rows = self.sparse(sparse if isinstance(sparse, GpuMatrix) else sp.csr_array(sparse))
+        out = self.xp.zeros(rows.shape, np.float32)
+        out[rows.structure.rows, rows.indices] = self._floats(rows.data)
+        return out
+
+    def _floats(self, array: Any) -> Any:
+        return self.xp.ascontiguousarray(array, np.float32)
 
     def _steps(self, rows: int, width: int) -> list[slice]:
         step = max(1, self.cells // max(width, 1))
         return [slice(first, min(first + step, rows)) for first in range(0, rows, step)]
 
-    def product(self, sparse: sp.csr_array, dense: Any) -> Any:
+    def _aligned(self, dense: Any) -> Any:
+        """The kernel reads four floats at once, so each row must start at a multiple of 16."""
+        count, width = dense.shape
+        if width % 4 == 0 and dense.data.ptr % 16 == 0:
+            return self._floats(dense)
+        padded = self.xp.zeros((count, width + -width % 4), np.float32)
+        padded[:, :width] = dense
+        return padded
+
+    @_splitting
+    def product(self, sparse: Matrix, dense: Any) -> Any:
+        shape = sparse.shape[0], dense.shape[1]
         if not sparse.nnz or not dense.size:
-            return self.xp.zeros((sparse.shape[0], dense.shape[1]), np.float32)
-        return self.xp.ascontiguousarray(self._sparse(sparse) @ dense.astype(np.float32))
+            return self.xp.zeros(shape, np.float32)
+        rows = self.sparse(sparse)
+        values = self._floats(rows.data)
+        dense = self._aligned(dense)
+        if dense.shape[1] == shape[1]:
+            return self._kernels.product(rows.indptr, rows.indices, values, dense)
+        out = self.xp.empty(shape, np.float32)
+        for part in self._steps(*shape):
+            starts = rows.indptr[part.start : part.stop + 1]
+            out[part] = self._kernels.product(starts, rows.indices, values, dense)[:, : shape[1]]
+        return out
 
     def cross_operand(self, rows: sp.csr_array) -> Any:
-        return self._sparse(rows).toarray()
+        return self.dense(rows)
 
     def cross(self, left: Any, right: Any) -> Any:
         return left @ right.T
 
     @_splitting
-    def sampled(self, sparse: sp.csr_array, left: Any, right: Any) -> Any:
-        rows = self.put(np.repeat(np.arange(sparse.shape[0]), np.diff(sparse.indptr)))
-        columns = self.put(sparse.indices)
+    def sampled(self, sparse: Matrix, left: Any, right: Any) -> Any:
+        entries = self.sparse(sparse).structure
         out = self.xp.empty(sparse.nnz, np.float32)
         for part in self._steps(sparse.nnz, left.shape[1]):
-            out[part] = (left[rows[part]] * right[columns[part]]).sum(axis=1)
+            out[part] = (left[entries.rows[part]] * right[entries.columns[part]]).sum(axis=1)
         return out
 
     def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
-        xp = self.xp
-        size = linear.shape[1]
-        row, column = map(self.put, np.tril_indices(size))
-        mean = xp.empty(linear.shape, np.float32)
-        moments = xp.empty(precision.shape, np.float32)
-        for part in self._steps(len(linear) if size else 0, size * size):
-            square = xp.empty((part.stop - part.start, size, size), np.float64)
-            square[:, row, column] = precision[part]
-            square[:, column, row] = precision[part]
-            with self._cupyx.errstate(linalg="raise"):
-                covariance = xp.linalg.inv(square)
-            solved = (covariance * linear[part][:, None, :]).sum(axis=2)
-            mean[part] = solved
-            moments[part] = covariance[:, row, column] + solved[:, row] * solved[:, column]
-        return mean, moments
+        if linear.shape[1] > MOST_POSTERIOR:
+            means, moments = pick_device("cpu").posterior(self.get(precision), self.get(linear))
+            return self.put(means), self.put(moments)
+        means, moments = self._kernels.posterior(self._floats(precision), self._floats(linear))
+        if means.size:
+            total = means.sum()
+            self._unchecked = total if self._unchecked is None else self._unchecked + total
+        return means, moments
 
     def _best(self, packed: Any, k: int) -> Any:
         """The `k` greatest keys of each row, in any order."""
@@ -124,39 +153,31 @@ class Gpu(Device):
         return best
 
     @_splitting
-    def top_products(
-        self, queries: Any, panels: Panels, excluded: sp.csr_array, k: int
-    ) -> np.ndarray:
-        vectors = self.put(np.hstack(list(panels.values)))
+    def top_products(self, queries: Any, panels: Panels, excluded: Matrix, k: int) -> np.ndarray:
+        places = len(panels.closed)
+        vectors = self.put(panels.values).transpose(1, 0, 2).reshape(queries.shape[1], places)
         closed = self.put(np.flatnonzero(panels.closed))
-        found = np.empty((len(queries), k), int)
-        for part in self._steps(len(queries), len(panels.closed)):
+        seen = self.sparse(excluded).structure
+        found = self.xp.empty((len(queries), k), np.int64)
+        for part in self._steps(len(queries), places):
+            entries = slice(*seen.bounds[[part.start, part.stop]].tolist())
             scores = queries[part] @ vectors
-            seen = excluded[part].tocoo()
             scores[:, closed] = -np.inf
-            scores[self.put(seen.row), self.put(seen.col)] = -np.inf
-            found[part] = self.get(self.top_keys(scores, k))
-        return found
+            scores[seen.rows[entries] - part.start, seen.columns[entries]] = -np.inf
+            found[part] = self.top_keys(scores, k)
+        return self.get(found)
 
     @_splitting
     def nearest(self, sides: list[Side], k: int) -> list[np.ndarray]:
-        return [self._nearest(*pair, k) for pair in zip(sides, reversed(sides), strict=True)]
+        if k > MOST_KEYS or self._suits_the_index(sides):
+            return pick_device("cpu").nearest([side.on_host() for side in sides], k)
+        return gpu_nearest.nearest(self, self._kernels, sides, k, PANEL_CELLS * self.cells)
 
-    def _nearest(self, ours: Side, theirs: Side, k: int) -> np.ndarray:
-        """Make a few of our rows dense at a time, and multiply them by all of theirs."""
-        xp = self.xp
-        found = np.zeros((len(ours), k), np.int64)
-        if not ours.rows.nnz or not theirs.rows.nnz:
-            return found
-        others = self._sparse(theirs.rows)
-        norms = self.put(theirs.norms)
-        index = theirs.first + xp.arange(len(theirs))
-        for part in self._steps(len(ours), max(theirs.rows.shape)):
-            dots = xp.ascontiguousarray((others @ self._sparse(ours.rows[part]).toarray().T).T)
-            cosines = xp.minimum(dots / (self.put(ours.norms[part])[:, None] * norms), 1.0)
-            packed = keys.pack(cosines.astype(np.float32), index)
-            wanted = (dots > 0) & (packed > self.put(ours.floor[part])[:, None])
-            wanted &= index != ours.first + xp.arange(part.start, part.stop)[:, None]
-            best = self.get(self._best(packed * wanted, k))
-            found[part, : best.shape[1]] = best
-        return found
+    def _suits_the_index(self, sides: list[Side]) -> bool:
+        share = len(sides) / 2  # One side has each pair twice.
+        pairs = share * len(sides[0]) * len(sides[-1])
+        entries = sides[-1].rows.nnz / max(len(sides[-1]), 1)
+        if not costs.index_is_quicker(pairs, entries, overlaps=0):
+            return False
+        sizes = [side.column_counts().astype(np.float64) for side in sides]
+        return costs.index_is_quicker(pairs, entries, share * float(sizes[0] @ sizes[-1]))

@@ -32,14 +32,14 @@ def test_randomised_svd_finds_the_leading_vectors(device):
     matrix = sp.csr_array(
         rng.normal(size=(80, 4)) @ rng.normal(size=(4, 50)) + rng.normal(0, 0.05, (80, 50))
     )
-    image = rng.normal(size=(50, 12)).astype("f4")
-    for _ in range(3):
-        basis = svd.orthonormal(image)
-        image = sum(
-            device.get(svd.sketch(device, block, device.put(basis)))
-            for block in (matrix[:30], matrix[30:])
-        )
-    squares, vectors = svd.leading(basis, image, 4)
+    basis = rng.normal(size=(50, 12)).astype("f4")
+    for turn in range(3):
+        projected = device.product(matrix, device.put(basis))
+        image = device.get(device.product(sparse.transposed(device.sparse(matrix)), projected))
+        gram = svd.cross(image, image)
+        basis = image @ svd.whitening(gram) if turn < 2 else basis
+    squares, rotation = svd.nystrom(svd.cross(basis, image), gram, 4)
+    vectors = image @ rotation
     _, values, right = np.linalg.svd(matrix.toarray())
     np.testing.assert_allclose(squares, values[:4] ** 2, rtol=1e-3)
     np.testing.assert_allclose(np.abs(right[:4] @ vectors), np.eye(4), atol=1e-2)

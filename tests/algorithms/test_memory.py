@@ -55,8 +55,9 @@ class Steps:
     def take(self):
         return self.model.take(np.arange(len(self.counts)))
 
-    def leading(self):
-        return svd.leading(self.model.affinity.vectors, self.model.affinity.vectors, 67)
+    def nystrom(self):
+        gram = svd.cross(self.model.affinity.vectors, self.model.affinity.vectors)
+        return svd.nystrom(gram, gram, 67)
 
     def standard_form(self):
         return bayes.standard_form(self.means, bayes.Population.start(32), self.counts)

@@ -85,7 +85,8 @@ def test_errors_are_taken_at_the_rated_entries_only(device, rank):
     rng, ratings = np.random.default_rng(0), z_rows(1, 9)
     users, items = (rng.standard_normal((count, rank), np.float32) for count in ratings.shape)
     errors = paper.errors_of(device, ratings, device.put(users), device.put(items))
-    np.testing.assert_allclose(errors.toarray(), loop_errors(ratings, users, items), atol=1e-4)
+    found = device.get(device.dense(errors))
+    np.testing.assert_allclose(found, loop_errors(ratings, users, items), atol=1e-4)
 
 
 @pytest.mark.parametrize("batch_users", [8, 20])

@@ -37,7 +37,7 @@ def test_cross_equals_scipy(device, rows, columns, density):
     np.testing.assert_allclose(device.get(found), (left @ right.T).toarray())
 
 
-@pytest.mark.parametrize(("count", "size"), [(1, 1), (65, 5), (130, 33), (0, 3), (2, 0)])
+@pytest.mark.parametrize(("count", "size"), [(1, 1), (65, 5), (130, 33), (2, 110), (0, 3), (2, 0)])
 def test_posterior_equals_the_inverse(device, count, size):
     rng = np.random.default_rng(size)
     roots, linear = rng.normal(size=(count, size, size)), rng.normal(size=(count, size))
@@ -106,8 +106,7 @@ def test_very_sparse_rows_take_the_inverted_index():
 
 
 def test_a_tile_that_does_not_fit_is_split(monkeypatch):
-    fake_cupy.install(monkeypatch)
-    monkeypatch.setattr(fake_cupy.DeviceArray, "limit", 5000)
+    fake_cupy.install(monkeypatch).limit = 5000
     matrix = random_matrix(np.random.default_rng(3), 200, 50, 0.2)
     assert lists(pick_device("gpu").nearest([Side.of(matrix)], 4)[0]) == brute_neighbors(matrix, 4)
 
@@ -120,10 +119,10 @@ def test_asking_for_a_missing_gpu_fails_and_auto_falls_back(monkeypatch):
 
 
 def test_tasks_take_the_cards_by_turns(monkeypatch):
-    selected = fake_cupy.install(monkeypatch, cards=2)
-    for number in range(3):
+    ledger = fake_cupy.install(monkeypatch, cards=2)
+    for number, card in enumerate([0, 1, 0]):
         pick_device("auto", number)
-    assert selected == [0, 1, 0]
+        assert ledger.selected[-1] == card
 
 
 def test_the_stand_in_refuses_host_arrays(monkeypatch):
