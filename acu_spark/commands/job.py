@@ -118,6 +118,7 @@ def start_job(spark: SparkSession, settings: Settings, sources: Mapping[str, Any
     with live_run(settings.output) as live, task_errors():
         job = Job(spark, settings, sources, live)
         try:
-            yield job
+            with job.engine.monitor.described("Preparing"):
+                yield job
         finally:
             job.engine.monitor.close()

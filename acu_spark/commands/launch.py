@@ -76,6 +76,7 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
     """`sources` come from `check_paths`."""
     from acu_spark.commands.execute import execute
     from acu_spark.spark import catalog
+    from acu_spark.spark.monitor import Monitor
 
     if command == "update":
         return import_module("acu_spark.commands.update.query").run(spark, settings, sources)
@@ -83,15 +84,15 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
         catalog.open_database(spark, settings.database)
     if command == "sql":
         manifest = Manifest.open(settings.model or "")
-        text = (
-            catalog.answer(spark, manifest, settings.query, settings.format)
-            if settings.query
-            else ""
-        )
+        text = ""
+        if settings.query:
+            with Monitor(spark).described("Answering the query"):
+                text = catalog.answer(spark, manifest, settings.query, settings.format)
         finished = Finished(manifest, text)
     else:
         finished = execute(spark, command, settings, sources)
     if settings.database:
-        note = catalog.publish(spark, finished.manifest, settings.database)
+        with Monitor(spark).described("Publishing the tables"):
+            note = catalog.publish(spark, finished.manifest, settings.database)
         finished = Finished(finished.manifest, f"{finished.summary}\n{note}".lstrip())
     return finished

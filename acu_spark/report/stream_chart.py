@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from acu_spark.report.charts import STYLE
-from acu_spark.stages.replaying import UPDATE_TIME
+from acu_spark.streaming.replay import UPDATE_TIME
 
 
 @matplotlib.rc_context(STYLE)
