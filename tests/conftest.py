@@ -41,15 +41,11 @@ def titles():
 
 @pytest.fixture(scope="session")
 def model(tmp_path_factory, ratings, titles):
-    """The output of `condense` on `ratings`, with 24 ACUs. Tests must not write into it."""
+    """The output of `condense` on `ratings`, with 24 ACUs, from several blocks on Spark.
+
+    Tests must not write into it.
+    """
     output = tmp_path_factory.mktemp("model")
-    support.run(
-        "condense",
-        ratings=ratings,
-        items=titles,
-        output=output,
-        acus=24,
-        block_ratings=10_000,
-        device="cpu",
-    )
+    with support.parallelism(2):
+        support.run("condense", ratings=ratings, items=titles, output=output, **support.MODEL)
     return output

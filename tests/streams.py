@@ -1,17 +1,19 @@
-"""Streams of events, and `update` without Spark."""
+"""Streams of events, and `update` on batches that a test hands over."""
 
+from contextlib import nullcontext
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from acu_spark.commands import update
-from acu_spark.ingest.source import Source
-from acu_spark.settings import Settings
 from acu_spark.online import in_time_order
-from acu_spark.stages.stream_events import sift
+from acu_spark.settings import Settings
+from acu_spark.storage import files, keyed
 from acu_spark.storage.model import StoredModel
+from acu_spark.storage.users import Users
+from acu_spark.streaming.events import check_events
 from tests import support
 
 
@@ -40,26 +42,24 @@ def random_events(count=400, users=25, items=30, seed=0):
     )
 
 
-def updater(model, output, **options):
-    settings = Settings.of("update", {"model": model, "output": output, "device": "cpu", **options})
-    return update.Updater(settings, support.FrameInputs({}))
-
-
 def _read(frame, job, rules):
-    return sift(
-        job.cluster,
-        Source(arrow(frame if rules.scale else frame.drop(columns="rating", errors="ignore"))),
-        rules,
-    )
+    rows = arrow(frame if rules.scale else frame.drop(columns="rating", errors="ignore"))
+    return check_events(job.engine.distribute([rows] if len(rows) else []), rules)
 
 
-def feed(model, output, batches, first=0, query="q", close=False, **options):
+def feed(model, output, frames, first=0, query="q", close=False, on_spark=False, **options):
     """Start or carry on a stream, and deliver batches that are numbered from `first`."""
-    update.begin(running := updater(model, output, **options))
-    for number, frame in enumerate(batches, first):
-        update.learn(running, query, number, partial(_read, frame))
-    if close:
-        update.finish(running)
+    # The tests of the learners use this module too, and need no pyspark.
+    from acu_spark.commands.update import batches, opening, steps
+
+    settings = Settings.of("update", {"model": model, "output": output, "device": "cpu", **options})
+    updater = steps.Updater(support.session(), settings)
+    with nullcontext() if on_spark else import_module("tests.in_process").stages():
+        opening.begin(updater)
+        for number, frame in enumerate(frames, first):
+            batches.learn(updater, query, number, partial(_read, frame))
+        if close:
+            batches.finish(updater)
     return StoredModel.open(output)
 
 
@@ -68,17 +68,25 @@ def cut(frame, count):
     return [frame.iloc[rows] for rows in np.array_split(np.arange(len(frame)), count)]
 
 
+def users(output):
+    """All of a stream's users, from whole tables."""
+    model = StoredModel.open(output)
+    tables = (files.read_table(model.tables[segment.table]) for segment in model.stream.segments)
+    layers = [
+        rows.cast(model.schemas["user_state"]).append_column(keyed.LAYER, pa.repeat(at, len(rows)))
+        for at, rows in enumerate(tables)
+    ]
+    learner, state, _ = model.learning()
+    newest = keyed.newest(pa.concat_tables(layers))
+    return Users.of_stream(newest, model.item_ids(), learner.width(state))
+
+
 def history(output, user):
     """A user's (item, rating, time) in their stored order."""
-    model = StoredModel.open(output)
-    for block in range(model.user_blocks):
-        if user in (users := model.users(block)).ids.to_pylist():
-            one = users.take(np.array([users.ids.to_pylist().index(user)]))
-            items = model.item_ids().take(one.histories.indices).to_pylist()
-            return list(
-                zip(items, one.histories.data.tolist(), one.times.data.tolist(), strict=True)
-            )
-    return None
+    everyone = users(output)
+    one = everyone.take(np.array([everyone.ids.to_pylist().index(user)]))
+    items = StoredModel.open(output).item_ids().take(one.histories.indices).to_pylist()
+    return list(zip(items, one.histories.data.tolist(), one.times.data.tolist(), strict=True))
 
 
 def metrics(output):

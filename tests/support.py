@@ -2,7 +2,7 @@
 
 import atexit
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 import numpy as np
@@ -16,6 +16,8 @@ from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
 
 SMALL = synthetic.Shape(users=600, items=240, mean=40, least=8)
+MODEL = {"acus": 24, "block_ratings": 10_000, "device": "cpu"}  # of the fixture `model`
+MAIN_TABLES = ("core_users", "user_neighbors", "acus", "user_acus", "acu_ratings", "metrics")
 
 
 @cache
@@ -76,16 +78,43 @@ def histories(ratings):
     }
 
 
-def same_tables(one, other, names=None, rtol=1e-5):
-    """Two outputs hold the same rows, up to rounding."""
-    for name in names or (
-        "core_users",
-        "user_neighbors",
-        "acus",
-        "user_acus",
-        "acu_ratings",
-        "metrics",
-    ):
-        pd.testing.assert_frame_equal(
-            table(one, name), table(other, name), rtol=rtol, atol=rtol, obj=name
-        )
+def in_order(rows):
+    """Spark promises no order of rows, so they are sorted by the columns that name them."""
+    keys = [name for name in rows if rows[name].dtype.kind != "f" and _is_flat(rows[name])]
+    return rows.sort_values(keys, kind="stable", ignore_index=True)
+
+
+def _is_flat(column):
+    return not any(isinstance(value, np.ndarray) for value in column[:1])
+
+
+def same_tables(one, other, names=MAIN_TABLES, rtol=1e-5):
+    """Two outputs hold the same rows, up to rounding; with an `rtol` of 0, to the last bit."""
+    for name in names:
+        ours, theirs = (in_order(table(output, name)) for output in (one, other))
+        closeness = {"rtol": rtol, "atol": rtol} if rtol else {"check_exact": True}
+        pd.testing.assert_frame_equal(ours, theirs, obj=name, **closeness)
+
+
+@contextmanager
+def spark_settings(settings):
+    """Settings of the shared session, for a while."""
+    conf = session().conf
+    before = {name: conf.get(name, None) for name in settings}
+    try:
+        for name, value in settings.items():
+            conf.set(name, value)
+        yield
+    finally:
+        for name, value in before.items():
+            conf.unset(name) if value is None else conf.set(name, value)
+
+
+def parallelism(tasks):
+    """Jobs that start in here take the cluster to have this many cores."""
+    return spark_settings(
+        {
+            "spark.sql.legacy.setCommandRejectsSparkCoreConfs": "false",
+            "spark.default.parallelism": str(tasks),
+        }
+    )

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from tests.support import run
+from tests.in_process import run
 
 ATTACK = '<img src=x onerror="window.ran=1"></script>{{ 7 * 7 }} $x$'
 

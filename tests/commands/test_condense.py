@@ -6,7 +6,8 @@ from acu_spark.errors import AcuError
 from acu_spark.storage.model import EARLIER, PUBLISHED, StoredModel
 from acu_spark.storage.runs import Manifest
 from acu_spark.tables import TABLES
-from tests.support import run, same_tables, table
+from tests.in_process import run
+from tests.support import MODEL, same_tables, table
 
 
 def scores(output):
@@ -89,19 +90,11 @@ def test_the_scored_model_never_saw_the_test_users(model, ratings, tmp_path):
     assert stored.predictor(PUBLISHED).affinity.counts.sum() == len(ratings)
     tested = ratings.user_id.isin(users.user_id[users.role == "test"])
     flipped = ratings.assign(rating=ratings.rating.where(~tested, 5.5 - ratings.rating))
-    run(
-        "train-acu",
-        ratings=flipped,
-        core=model,
-        output=tmp_path,
-        acus=24,
-        block_ratings=10_000,
-        device="cpu",
-    )
-    np.testing.assert_array_equal(
-        StoredModel.open(tmp_path).predictor(EARLIER).rating.factors,
-        stored.predictor(EARLIER).rating.factors,
-    )
+    factors = []
+    for name, rows in (("same", ratings), ("flipped", flipped)):
+        run("train-acu", ratings=rows, core=model, output=tmp_path / name, **MODEL)
+        factors.append(StoredModel.open(tmp_path / name).predictor(EARLIER).rating.factors)
+    np.testing.assert_array_equal(*factors)
 
 
 def test_the_three_commands_give_what_condense_gives(model, ratings, titles, tmp_path):

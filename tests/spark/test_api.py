@@ -7,17 +7,16 @@ from chispa import assert_df_equality
 import acu_spark
 from acu_spark import cli
 from acu_spark.storage.runs import Manifest
-from tests.support import run, same_tables, table
+from tests import support
+from tests.in_process import run
+from tests.support import same_tables, table
 
 
-def test_spark_gives_the_tables_of_one_process_whatever_the_partitions(
-    spark, model, ratings, titles
-):
+def test_tables_depend_on_neither_the_cores_nor_the_partitions(spark, model, ratings, titles):
     frame = spark.createDataFrame(ratings.sample(frac=1, random_state=1)).repartition(5)
-    result = acu_spark.condense(
-        frame, items=spark.createDataFrame(titles), acus=24, block_ratings=10_000, device="cpu"
-    )
-    same_tables(model, result.output)
+    with support.parallelism(7):  # `model` had 2.
+        result = acu_spark.condense(frame, items=spark.createDataFrame(titles), **support.MODEL)
+    same_tables(model, result.output, set(result.tables) - {"run_history"}, rtol=0)
     assert "24 dense rows" in repr(result)
     assert_df_equality(
         result.acus, spark.read.parquet(f"{model}/latest/acus"), ignore_metadata=True
@@ -36,6 +35,7 @@ def test_select_core_on_a_worked_example(spark):
         spark.createDataFrame(
             expected, "user_id string, neighbor_id string, rank int, similarity float"
         ),
+        ignore_row_order=True,
     )
     assert_df_equality(
         result.core_users,

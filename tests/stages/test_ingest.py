@@ -2,13 +2,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from acu_spark.stages import snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 
 from acu_spark import ids, rows
 from acu_spark.errors import AcuError
 from acu_spark.ingest.source import Source
-from acu_spark.stages import snapshot
 from acu_spark.storage.runs import Manifest
 from tests import support
 from tests.support import run, table

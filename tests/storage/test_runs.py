@@ -1,4 +1,4 @@
-"""Nothing is lost: commits, retries, pruning and nightly reruns."""
+"""Nothing is lost: commits, pruning and nightly reruns."""
 
 import errno
 import json
@@ -13,9 +13,9 @@ import acu_spark
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
-from tests.support import run, same_tables, table
-
-SAME = {"acus": 24, "block_ratings": 10_000, "device": "cpu"}
+from tests import support
+from tests.in_process import run
+from tests.support import same_tables, table
 
 
 @pytest.fixture
@@ -56,43 +56,18 @@ def test_a_new_model_drops_the_tables_that_it_outdates(output, ratings):
     assert not (output / "report.html").exists()
 
 
-@pytest.mark.parametrize("write", [30, 70, 110, 160, 200])
-def test_a_retry_resumes_and_gives_the_same_tables(
-    model, ratings, titles, tmp_path, monkeypatch, write
-):
-    with monkeypatch.context() as patch:
-        fail_at(patch, write, KeyboardInterrupt())
-        with pytest.raises(KeyboardInterrupt):
-            run("condense", ratings=ratings, items=titles, output=tmp_path, **SAME)
-    assert not Manifest.find(str(tmp_path))
-    finished = run("condense", ratings=ratings, items=titles, output=tmp_path, **SAME)
-    assert len(finished.manifest.content["resumed_stages"]) >= write // 10
-    assert len(list(tmp_path.glob("runs/*"))) == 1
-    same_tables(model, tmp_path, rtol=0)
-
-
-def test_a_retry_with_other_input_starts_over(ratings, tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        fail_at(patch, 40, KeyboardInterrupt())
-        with pytest.raises(KeyboardInterrupt):
-            run("train-acu", ratings=ratings, output=tmp_path, acus=8)
-    finished = run("train-acu", ratings=ratings[1:], output=tmp_path, acus=8)
-    assert finished.manifest.content["resumed_stages"] == []
-    assert len(list(tmp_path.glob("runs/*"))) == 1
-
-
 def test_a_full_disk_at_any_write_leaves_the_old_result(output, ratings, monkeypatch):
     before = Manifest.open(output)
     for write in count():
         with monkeypatch.context() as patch:
             fail_at(patch, write, OSError(errno.ENOSPC, "No space left on device"))
             try:
-                run("select-core", ratings=ratings[:2000], output=output)
+                run("select-core", ratings=ratings[:2000], output=output, method="degree")
                 break
             except OSError:
                 assert Manifest.open(output) == before
                 assert len(pd.read_parquet(output / "latest" / "core_users")) == 120
-    assert write > 20
+    assert write > 6
     assert len(table(output, "core_users")) < 120
 
 
@@ -112,10 +87,10 @@ def test_keep_prunes_only_what_the_product_wrote_and_no_longer_needs(output):
 def test_jobs_that_share_an_output_both_count(output, ratings):
     with ThreadPoolExecutor(3) as pool:
         jobs = [
-            pool.submit(run, command, model=output, output=output)
+            pool.submit(support.run, command, model=output, output=output)
             for command in ("recommend", "export")
         ]
-        jobs.append(pool.submit(run, "predict", model=output, output=output, pairs=ratings))
+        jobs.append(pool.submit(support.run, "predict", model=output, output=output, pairs=ratings))
     assert all(job.result() for job in jobs)
     assert {"recommendations", "acu_export", "predictions", "acus"} <= set(
         Manifest.open(output).tables

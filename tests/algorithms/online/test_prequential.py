@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from acu_spark.algorithms.online import prequential
 from acu_spark.algorithms.online.shifting import shifting_ratings
 from acu_spark.errors import AcuError
-from acu_spark.settings.stream import LEARNERS
 from acu_spark.online import in_time_order, learner
+from acu_spark.settings.stream import LEARNERS
 from tests import streams
 
 EVERY = [*((name, True) for name in LEARNERS), ("bayes", False)]

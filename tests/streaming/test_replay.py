@@ -3,11 +3,11 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from acu_spark.errors import AcuError
-from tests import streams, support
+from tests import in_process, streams, support
 
 
 def test_metrics_follow_from_one_prediction_for_each_event(tmp_path, ratings):
-    support.run("replay", ratings=ratings, output=tmp_path, sliding=200)
+    in_process.run("replay", ratings=ratings, output=tmp_path, sliding=200)
     rows, found = support.table(tmp_path, "predictions"), streams.metrics(tmp_path)
     later = ratings.sort_values(["timestamp", "user_id", "item_id"])[int(0.3 * len(ratings)) :]
     assert_frame_equal(rows[later.columns], later.reset_index(drop=True), check_dtype=False)
@@ -24,7 +24,7 @@ def test_metrics_follow_from_one_prediction_for_each_event(tmp_path, ratings):
 def test_learners_and_windows_side_by_side_whatever_the_row_order(tmp_path):
     events = streams.random_events().astype({"user_id": str})
     for name, frame in (("a", events), ("b", events.sample(frac=1, random_state=0))):
-        support.run(
+        in_process.run(
             "replay",
             ratings=frame,
             output=tmp_path / name,
@@ -55,4 +55,6 @@ def test_learners_and_windows_side_by_side_whatever_the_row_order(tmp_path):
 )
 def test_mistakes(tmp_path, change, options, message):
     with pytest.raises(AcuError, match=message):
-        support.run("replay", ratings=change(streams.random_events()), output=tmp_path, **options)
+        in_process.run(
+            "replay", ratings=change(streams.random_events()), output=tmp_path, **options
+        )

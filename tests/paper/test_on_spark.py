@@ -1,7 +1,9 @@
 """The core methods and the paper solver, on real Spark."""
 
 import acu_spark
-from tests.support import run, same_tables
+from tests import support
+from tests.in_process import run
+from tests.support import same_tables
 
 
 def test_spark_gives_the_paper_tables_of_one_process(spark, ratings, tmp_path):
@@ -24,3 +26,11 @@ def test_spark_gives_the_paper_tables_of_one_process(spark, ratings, tmp_path):
     result = acu_spark.condense(frame, trust=spark.createDataFrame(links), **options)
     names = ["user_neighbors", "core_users", "acu_ratings", "paper_errors", "core_curve"]
     same_tables(tmp_path, result.output, names)
+
+
+def test_spark_reproduces_the_paper_as_one_process_does(ratings, tmp_path):
+    options = {"ratings": ratings.query("user_id <= 120"), "iterations": 1, "acus": 5}
+    run("reproduce", output=tmp_path / "alone", **options)
+    support.run("reproduce", output=tmp_path / "spark", **options)
+    names = ["table_1", "training_errors", "spectra", "memory", "information_core"]
+    same_tables(tmp_path / "alone", tmp_path / "spark", names, rtol=1e-3)

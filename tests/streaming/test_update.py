@@ -1,17 +1,22 @@
-"""`update` on a plain cluster: what it learns, and what it then serves."""
+"""`update`: what it learns, and what it then serves."""
+
+from unittest.mock import Mock
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 from numpy.testing import assert_allclose
 
 import acu_spark
+from acu_spark.commands.update import batches
 from acu_spark.errors import AcuError
 from acu_spark.settings.stream import FACTOR_LEARNERS
-from acu_spark.stages import stream_learning
-from acu_spark.storage import keyed
+from acu_spark.storage import files, keyed
+from acu_spark.storage import stream as stream_facts
 from acu_spark.storage.stream import MOST_SEGMENTS
-from tests import streams, support
+from acu_spark.streaming import learning, segments
+from tests import in_process, streams, support
 from tests.streams import cut, events, feed
 
 LATER = 2e9
@@ -21,12 +26,12 @@ LATER = 2e9
 def split(tmp_path_factory, ratings):
     """A model of the first half in time, and the second half."""
     output, (early, late) = tmp_path_factory.mktemp("early"), cut(ratings, 2)
-    support.run("train-acu", ratings=early, output=output, acus=24, device="cpu")
+    in_process.run("train-acu", ratings=early, output=output, acus=24, device="cpu")
     return output, late
 
 
 def predicted(model, output, pairs, **options):
-    support.run("predict", model=model, output=output, pairs=pairs, **options)
+    in_process.run("predict", model=model, output=output, pairs=pairs, **options)
     rows = support.table(output, "predictions")
     return pairs.merge(rows, on=["user_id", "item_id"], how="left")["prediction"].to_numpy()
 
@@ -36,7 +41,7 @@ def test_small_batches_score_as_replay_does(tmp_path, ratings, split):
     stream = cut(late, 4)[0]
     feed(base, tmp_path / "s", cut(stream, 25))
     early = ratings.drop(late.index)
-    support.run(
+    in_process.run(
         "replay", ratings=pd.concat([early, stream]), output=tmp_path / "r", warm_up=len(early)
     )
     found = streams.metrics(tmp_path / "s")
@@ -48,18 +53,20 @@ def test_small_batches_score_as_replay_does(tmp_path, ratings, split):
 def test_each_learner_learns_in_several_tasks_and_serves(
     tmp_path, monkeypatch, ratings, split, name
 ):
-    monkeypatch.setattr(stream_learning, "TASK_EVENTS", 1500)
+    monkeypatch.setattr(learning, "TASK_EVENTS", 1500)
     base, late = split
     held, output = late.sample(800, random_state=0), tmp_path / "s"
     feed(base, output, [], learner=name)
     before = predicted(output, tmp_path / "p", held)
-    model = feed(base, output, cut(late.drop(held.index), 3))
+    tasks = Mock(wraps=learning.learn_bucket)
+    monkeypatch.setattr(learning, "learn_bucket", tasks)
+    feed(base, output, cut(late.drop(held.index), 3))
     after = predicted(output, tmp_path / "p", held)
-    assert model.stream.segments[-1].buckets == 3
+    assert tasks.call_count == 3 * 3
     assert streams.metrics(output)["users"] == ratings.drop(held.index)["user_id"].nunique()
     if name in ("bayes", "svd", "brismf"):
         assert np.std(after - held["rating"]) < 0.99 * np.std(before - held["rating"])
-    support.run("recommend", model=output, output=tmp_path / "l", top=20)
+    in_process.run("recommend", model=output, output=tmp_path / "l", top=20)
     lists = support.table(tmp_path / "l", "recommendations")
     assert lists.merge(ratings.drop(held.index)).empty
     assert len(lists.merge(held)) / len(held) > (0.2 if name in ("bayes", "bpr") else 0.03)
@@ -76,7 +83,7 @@ def test_each_learner_learns_in_several_tasks_and_serves(
 def test_tasks_merge_to_nearly_what_one_task_learns(tmp_path, monkeypatch, split):
     base, late = split
     one = feed(base, tmp_path / "one", cut(late, 6)).predictor().rating.means
-    monkeypatch.setattr(stream_learning, "TASK_EVENTS", 500)
+    monkeypatch.setattr(learning, "TASK_EVENTS", 500)
     several = feed(base, tmp_path / "several", cut(late, 6)).predictor().rating.means
     start = feed(base, tmp_path / "none", []).predictor().rating.means[:-1]
     shared = len(start)
@@ -87,7 +94,7 @@ def test_new_users_and_items_reach_predictions_lists_and_acus(tmp_path, model, r
     fans = ratings[ratings["item_id"] == 8]["user_id"].to_numpy()
     loved = [(fan, 9001, 5.0, LATER) for fan in fans[5:]]
     hated = [(fan, 9002, 0.5, LATER) for fan in fans[5:]]
-    output, files = tmp_path / "s", {path: path.stat().st_mtime_ns for path in model.rglob("*")}
+    output, before = tmp_path / "s", {path: path.stat().st_mtime_ns for path in model.rglob("*")}
     feed(model, output, [events(*loved, *hated, (7777, 8, 5.0, LATER))])
     pairs = pd.DataFrame({"user_id": 7777, "item_id": [9001, 9002]})
     high, low = predicted(output, tmp_path / "p", pairs)
@@ -108,12 +115,12 @@ def test_new_users_and_items_reach_predictions_lists_and_acus(tmp_path, model, r
     ]
     assert items["title"].notna().sum() == len(items) - 2
     assert 9001 in [one.item_id for one in acu_spark.load(output).recommend({8: 5.0}, 5)]
-    assert files == {path: path.stat().st_mtime_ns for path in model.rglob("*")}
+    assert before == {path: path.stat().st_mtime_ns for path in model.rglob("*")}
 
 
 def test_picks_without_ratings_and_lists_that_follow_the_newest(tmp_path, ratings):
     picks = ratings.drop(columns="rating").astype({"user_id": str})
-    support.run("train-acu", ratings=picks, output=tmp_path / "m", acus=24, device="cpu")
+    in_process.run("train-acu", ratings=picks, output=tmp_path / "m", acus=24, device="cpu")
     first, second = [1, 13, 25, 37, 49, 61], [2, 14, 26, 38, 50, 62]  # of two genres
     rows = [
         (user, item, 1, LATER + at)
@@ -121,7 +128,7 @@ def test_picks_without_ratings_and_lists_that_follow_the_newest(tmp_path, rating
         for at, item in enumerate(items)
     ]
     feed(tmp_path / "m", tmp_path / "s", [events(*rows)], refresh_every=1)
-    support.run("recommend", model=tmp_path / "s", output=tmp_path / "l", top=30)
+    in_process.run("recommend", model=tmp_path / "s", output=tmp_path / "l", top=30)
     lists = support.table(tmp_path / "l", "recommendations")
     newest = lists[lists["item_id"] % 12 == 2].groupby("user_id").size()
     assert newest["a"] > newest.get("b", 0) + 2
@@ -130,17 +137,44 @@ def test_picks_without_ratings_and_lists_that_follow_the_newest(tmp_path, rating
 
 
 def test_a_batch_reads_and_writes_only_its_users(tmp_path, monkeypatch, model):
-    feed(model, tmp_path, [])
-    groups, read = [], keyed.pq.ParquetFile.read_row_groups
+    """In a segment that Spark wrote."""
+    opened = feed(model, tmp_path, [], on_spark=True)
+    for path in files.parts(opened.tables["user_state_0"]):
+        footer = pq.read_metadata(path)
+        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        assert set(sizes[:-1]) == {keyed.GROUP_USERS}
+    groups = []
+    read = pq.ParquetFile.read_row_groups
 
     def counted(file, wanted, **options):
         groups.extend(file.metadata.row_group(group).num_rows for group in wanted)
         return read(file, wanted, **options)
 
-    monkeypatch.setattr(keyed.pq.ParquetFile, "read_row_groups", counted)
-    stream = feed(model, tmp_path, [events((5, 1, 4.0, LATER))]).stream
+    monkeypatch.setattr(pq.ParquetFile, "read_row_groups", counted)
+    monkeypatch.delattr(segments, "segment_rows")
+    stream = feed(model, tmp_path, [events((5, 1, 4.0, LATER))], on_spark=True).stream
     assert [segment.users for segment in stream.segments] == [600, 1]
-    assert sum(groups) <= keyed.USERS_A_GROUP + 1
+    assert 0 < sum(groups) <= keyed.GROUP_USERS
+
+
+def test_a_large_batch_joins_its_users_on_spark_to_the_same_model(tmp_path, monkeypatch, split):
+    base, late = split
+    monkeypatch.setattr(learning, "TASK_EVENTS", 2500)
+    monkeypatch.setattr(stream_facts, "MOST_SEGMENTS", 2)
+    with monkeypatch.context() as patch:
+        patch.setattr(batches, "GROUP_USERS", 0)
+        patch.setattr(keyed, "look_up", looked_up := Mock(wraps=keyed.look_up))
+        direct = feed(base, tmp_path / "direct", cut(late, 2))
+    assert looked_up.call_count == 2
+    monkeypatch.delattr(keyed, "look_up")
+    joined = feed(base, tmp_path / "joined", cut(late, 2), on_spark=True)
+    assert len(joined.stream.segments) == 1
+    assert joined.stream.counts == direct.stream.counts
+    support.same_tables(tmp_path / "direct", tmp_path / "joined", ["items", "metrics"])
+    assert_allclose(joined.predictor().rating.factors, direct.predictor().rating.factors, atol=1e-5)
+    ours, theirs = (streams.users(tmp_path / name) for name in ("direct", "joined"))
+    assert (ours.histories != theirs.histories).nnz == 0
+    assert_allclose(ours.vectors, theirs.vectors, atol=1e-5)
 
 
 def test_compacting_and_pruning_lose_nothing(tmp_path, ratings, split):
@@ -148,7 +182,7 @@ def test_compacting_and_pruning_lose_nothing(tmp_path, ratings, split):
     model = feed(base, tmp_path, cut(late, 20), keep=2, learner="brismf")
     assert len(model.stream.segments) <= MOST_SEGMENTS
     assert len(list((tmp_path / "runs").iterdir())) <= MOST_SEGMENTS + 4
-    users = model.users(0)
+    users = streams.users(tmp_path)
     assert users.histories.nnz == len(ratings)
     assert users.histories.data.sum() == ratings["rating"].sum()
     assert len(users.ids) == len(set(users.ids.to_pylist())) == 600
@@ -170,4 +204,4 @@ def test_mistakes(tmp_path, model, split):
         with pytest.raises(AcuError, match=message):
             feed(start, output, [], **options)
     with pytest.raises(AcuError, match="model that the stream started from"):
-        support.run("evaluate", model=tmp_path / "s", output=tmp_path / "e")
+        in_process.run("evaluate", model=tmp_path / "s", output=tmp_path / "e")

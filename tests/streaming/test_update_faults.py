@@ -1,15 +1,15 @@
 """Redelivery, repeats, late and malformed events, and crashes."""
 
 import itertools
-import shutil
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
-import pytest
 from pandas.testing import assert_frame_equal
 
 from acu_spark.commands.update import batches
 from acu_spark.storage import files, links, live, stream
+from acu_spark.storage.runs import Manifest
 from tests import streams, support
 from tests.streams import events, feed, history
 
@@ -64,7 +64,8 @@ def test_events_without_times_count_in_order_of_arrival(tmp_path, model, ratings
 def test_a_replaced_rating_leaves_no_trace_in_the_user(tmp_path, model):
     last, vectors = events((NEW, 1, 0.5, T + 1)), []
     for name, earlier in (("a", [events((NEW, 1, 5.0, T))]), ("b", [])):
-        users = feed(model, tmp_path / name, [*earlier, last]).stream_users(stream.Bucket(0, 1))
+        feed(model, tmp_path / name, [*earlier, last])
+        users = streams.users(tmp_path / name)
         vectors.append(users.vectors[users.ids.to_pylist().index(NEW)])
     assert np.abs(vectors[0] - vectors[1]).max() < 0.03 * np.abs(vectors[1]).max()
 
@@ -114,19 +115,22 @@ def test_a_crash_at_any_write_ends_in_the_same_model(tmp_path, monkeypatch, mode
 
     monkeypatch.setattr(files, "create", dying)
     monkeypatch.setattr(live, "_end", lambda *_: None)
-    calm, total = run(tmp_path / "calm"), next(writes)
-    for moment in [*range(2, total, 9), total - 1]:
-        writes, fatal = itertools.count(), {moment}
-        with pytest.raises(Killed):
-            run(tmp_path / "hit")
-        hit = run(tmp_path / "hit")
-        assert hit.facts == calm.facts
-        assert hit.tables.keys() == calm.tables.keys()
-        for name in calm.tables:
-            assert files.read_table(hit.tables[name]).equals(files.read_table(calm.tables[name])), (
-                name
-            )
-        shutil.rmtree(tmp_path / "hit")
+    calm = run(tmp_path / "calm")
+    reached = []  # the step at which each attempt began
+    hit = None
+    while hit is None:  # Each step is killed at every fourth write, until it is committed.
+        current = Manifest.find(str(tmp_path / "hit"))
+        step = current.content["model"]["stream"]["step"] if current else 0
+        writes = itertools.count()
+        fatal = {step % 4 + 4 * reached.count(step)}
+        reached.append(step)
+        with suppress(Killed):
+            hit = run(tmp_path / "hit")
+    assert len(reached) > 2 * calm.stream.step
+    assert hit.facts == calm.facts
+    assert hit.tables.keys() == calm.tables.keys()
+    for name, path in calm.tables.items():
+        assert files.read_table(hit.tables[name]).equals(files.read_table(path)), name
 
 
 def test_a_restart_moves_a_lagging_latest(tmp_path, monkeypatch, model):

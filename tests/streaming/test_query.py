@@ -3,15 +3,18 @@
 import gzip
 import json
 import os
+from unittest.mock import Mock
 
 import pytest
 
 import acu_spark
 from acu_spark import cli
+from acu_spark.commands.update import query
 from acu_spark.errors import AcuError
 from acu_spark.spark.catalog import answer
+from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
-from tests import streams, support
+from tests import in_process, streams, support
 from tests.streams import events, history
 
 T = 2e9
@@ -21,7 +24,8 @@ def test_a_folder_of_mixed_and_broken_files(spark, tmp_path, model, capsys):
     folder, output = tmp_path / "new events", tmp_path / "out"
     (folder / "day=1").mkdir(parents=True)
     command = ["update", f"--model={model}", f"--events={folder}", f"--output={output}", "--once"]
-    cli.main(command)
+    with in_process.stages():
+        cli.main(command)
     assert streams.metrics(output)["events"] == 0
 
     header = "userId,movieId,rating,timestamp\n"
@@ -44,11 +48,12 @@ def test_a_folder_of_mixed_and_broken_files(spark, tmp_path, model, capsys):
     for at, rating in enumerate((5, 1)):
         (folder / f"old{at}.csv").write_text(f"user,item,rating\n7777,1,{rating}\n")
         os.utime(folder / f"old{at}.csv", (1000 + at, 1000 + at))
-    cli.main(command)
+    with in_process.stages():
+        cli.main(command)
     assert "5 events" in capsys.readouterr().out
-    query = "SELECT ratings, acu_id >= 0 FROM user_factors JOIN user_acus USING (user_id) "
-    query += "WHERE user_id = 7777"
-    assert answer(spark, Manifest.open(output), query, "csv").splitlines()[1:] == [
+    question = "SELECT ratings, acu_id >= 0 FROM user_factors JOIN user_acus USING (user_id) "
+    question += "WHERE user_id = 7777"
+    assert answer(spark, Manifest.open(output), question, "csv").splitlines()[1:] == [
         '"[2.0, 4.0, 1.0]",True'
     ]
 
@@ -60,9 +65,9 @@ def test_any_streaming_dataframe(spark, tmp_path, model):
         events((7777, at + 1, 5.0, T + at)).to_parquet(folder / f"{at}.parquet")
     reader = spark.readStream.schema("user_id long, item_id long, rating double, timestamp double")
     stream = reader.option("maxFilesPerTrigger", 1).parquet(str(folder))
-    query = acu_spark.update(stream, model=str(model), output=output, learner="brismf", every=0)
-    query.processAllAvailable()
-    query.stop()
+    running = acu_spark.update(stream, model=str(model), output=output, learner="brismf", every=0)
+    running.processAllAvailable()
+    running.stop()
     assert streams.metrics(output)["batches"] == 2
 
     (tmp_path / "out/_checkpoint/commits/1").unlink()  # Spark now delivers that batch again.
@@ -79,7 +84,7 @@ def test_replay_of_a_text_file(spark, tmp_path):
     rows = streams.random_events()
     rows.to_csv(tmp_path / "r.csv", index=False)
     cli.main(["replay", f"--ratings={tmp_path}/r.csv", f"--output={tmp_path}/a", "--learner=svd"])
-    support.run("replay", ratings=rows, output=tmp_path / "b", learner="svd")
+    in_process.run("replay", ratings=rows, output=tmp_path / "b", learner="svd")
     assert streams.metrics(tmp_path / "a")["rmse"] == pytest.approx(
         streams.metrics(tmp_path / "b")["rmse"]
     )
@@ -87,18 +92,39 @@ def test_replay_of_a_text_file(spark, tmp_path):
 
 @pytest.mark.parametrize("done", [0, 1])
 def test_a_kill_before_a_batch_is_planned_leaves_the_batches_as_they_are(
-    spark, tmp_path, model, done
+    spark, tmp_path, monkeypatch, model, done
 ):
+    """Spark then hands over more files than a batch may hold, and they are learnt in parts."""
     folder, output = tmp_path / "in", tmp_path / "out"
-    command = ["update", f"--model={model}", f"--events={folder}", f"--output={output}", "--once"]
+    options = {"model": model, "events": folder, "output": output, "once": True, "learner": "isgd"}
     folder.mkdir()
-    for at in range(done + 2):
+    for at in range(done + 3):
         if at == done:
-            cli.main(command)
+            in_process.run("update", **options)
         events((7777, at + 1, 5.0, T + at)).to_parquet(folder / f"{at}.parquet")
         os.utime(folder / f"{at}.parquet", (1000 + at, 1000 + at))
     listed = {"path": (folder / f"{done}.parquet").as_uri(), "timestamp": 10**6, "batchId": done}
     (log := output / "_checkpoint/sources/0").mkdir(parents=True, exist_ok=True)
-    (log / str(done)).write_text(f"v1\n{json.dumps(listed)}")
-    cli.main([*command, "--files-per-batch=1"])
-    assert streams.metrics(output)["batches"] == len(history(output, 7777)) == done + 2
+    (log / str(done)).write_text(logged := f"v1\n{json.dumps(listed)}")
+    touched = []
+    for name in ("create", "remove"):
+        monkeypatch.setattr(files, name, spy := Mock(wraps=getattr(files, name)))
+        touched.append(spy)
+    learn = query.learn
+    parts = []
+
+    def failing_once(updater, name, number, read, files_left):
+        parts.append(files_left)
+        if len(parts) == 2:
+            raise AcuError("Stopped between two parts.")
+        learn(updater, name, number, read, files_left)
+
+    monkeypatch.setattr(query, "learn", failing_once)
+    with pytest.raises(AcuError, match=r"^Stopped between"):
+        in_process.run("update", **options, files_per_batch=1)
+    in_process.run("update", **options, files_per_batch=1)
+    assert parts == [1, 0, 0, 0]
+    assert streams.metrics(output)["batches"] == streams.metrics(output)["events"] == done + 3
+    assert [item for item, *_ in history(output, 7777)] == list(range(1, done + 4))
+    assert (log / str(done)).read_text() == logged
+    assert not any("_checkpoint" in call.args[0] for spy in touched for call in spy.call_args_list)

@@ -9,10 +9,11 @@ import scipy.sparse as sp
 
 from acu_spark import synthetic
 from acu_spark.commands import select_core
+from acu_spark.core import scores as linear
 from acu_spark.errors import AcuError
-from acu_spark.stages import informative
 from acu_spark.storage.runs import Manifest
-from tests.support import brute_neighbors, run, table
+from tests.in_process import run
+from tests.support import brute_neighbors, table
 
 USERS, ITEMS, K = 70, 48, 4
 
@@ -74,7 +75,7 @@ def test_each_variant_of_table_1_matches_brute_force(tmp_path, few, hidden, valu
     lists = neighbours(with_hidden(cells) if hidden else cells)
     values = "ratings" if center else values
     core = select(tmp_path, few, hidden_ratings=hidden, values=values, center=center, method=method)
-    found = table(tmp_path, "user_neighbors")
+    found = table(tmp_path, "user_neighbors").sort_values(["user_id", "rank"])
     pairs = [(user + 1, other + 1) for user, listed in enumerate(lists) for other, _ in listed]
     assert list(zip(found.user_id, found.neighbor_id, strict=True)) == pairs
     np.testing.assert_allclose(found.similarity, [s for one in lists for _, s in one], atol=1e-6)
@@ -117,7 +118,7 @@ def test_trust_is_blended_with_similarity(tmp_path, few, method):
 def test_informative_covers_every_taste_where_degree_takes_the_crowd(
     tmp_path, monkeypatch, shard_users
 ):
-    monkeypatch.setattr(informative, "SHARD_USERS", shard_users)
+    monkeypatch.setattr(linear, "SHARD_USERS", shard_users)
     rng, tastes = np.random.default_rng(3), np.repeat(np.arange(4), [95, 15, 15, 15])
     rows = [
         (user, 30 * taste + item)
@@ -171,10 +172,12 @@ def test_options_that_cannot_work_are_refused(tmp_path, few, options, message):
         select(tmp_path, few, **options)
 
 
-def test_a_costly_search_names_the_linear_method_first(tmp_path, few, monkeypatch, capsys):
+def test_a_costly_search_names_the_linear_method_first(tmp_path, few, monkeypatch, caplog):
+    caplog.set_level("INFO", "acu_spark")
     select(tmp_path, few)
-    assert "informative" not in capsys.readouterr().err
+    assert "informative" not in caplog.text
+    caplog.clear()
     monkeypatch.setattr(select_core, "COSTLY_USERS", 50)
     select(tmp_path, few)
-    said = capsys.readouterr().err
+    said = caplog.text
     assert said.index("--method informative") < said.index("Finding item neighbours")

@@ -1,5 +1,7 @@
 """`--solver paper`, the paper's measurements, lists from the core, and `reproduce`."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,16 +10,14 @@ import scipy.sparse as sp
 import acu_spark
 from acu_spark.algorithms import paper, paper_errors, sparse
 from acu_spark.algorithms.metrics import Split
+from acu_spark.blocks import MemoryEngine
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
-from acu_spark.stages.blocks import Blocks
-from acu_spark.stages.cluster import Cluster
-from acu_spark.stages.paper_errors import Examiner
-from acu_spark.stages.row_blocks import RowBlocks
-from acu_spark.stages.spectra import spectrum
+from acu_spark.paper.errors import PaperErrors
+from acu_spark.paper.row_blocks import RowBlocks, spectrum
 from acu_spark.storage.runs import Manifest
-from acu_spark.storage.scratch import Scratch
-from tests.support import histories, random_matrix, run, table
+from tests.in_process import run
+from tests.support import histories, random_matrix, table
 
 PAPER = {"solver": "paper", "acus": 45, "blocks": 2, "iterations": 8, "device": "cpu"}
 
@@ -112,20 +112,18 @@ def test_the_paper_solver_says_what_is_wrong(ratings, tmp_path, options, message
         run("train-acu", ratings=ratings, output=tmp_path, method="degree", **(PAPER | options))
 
 
-def test_errors_over_blocks_are_those_of_the_pooled_matrix(tmp_path):
-    rng, cluster, device = (
-        np.random.default_rng(0),
-        Cluster(Scratch(str(tmp_path))),
-        pick_device("cpu"),
-    )
+def test_errors_over_blocks_are_those_of_the_pooled_matrix():
+    rng = np.random.default_rng(0)
+    engine = MemoryEngine()
+    device = pick_device("cpu")
     parts = [paper.z_scores(random_matrix(rng, 7, 20, 0.5)) for _ in range(3)]
-    blocks = RowBlocks("rows", Blocks.save(cluster.scratch, "rows", parts).sizes)
+    blocks = RowBlocks(engine.distribute(parts), [7] * 3)
     users = random_matrix(rng, 30, 20, 0.8)
-    luck = rng.random(users.nnz)
-    trial, scores = Split.split(users, luck), Split.split(paper.z_scores(users), luck)
+    draws = rng.random(users.nnz)
+    trial, scores = Split.split(users, draws), Split.split(paper.z_scores(users), draws)
     halves = [Split(trial.history[span], trial.probe[span]) for span in (slice(11), slice(11, 99))]
-    examiner = Examiner.gather(cluster, lambda _, block: halves[block], 2, [5], 3)
-    vectors, means = examiner.measure(cluster, "some", blocks)
+    errors = replace(PaperErrors.of(engine.distribute(halves), 25, 3), counts=[5])
+    vectors, means = errors.measure("some", blocks)
 
     whole, dense = sp.csr_array(scores.history + scores.probe), sparse.stack(parts).toarray()
     rated = (trial.history + trial.probe).toarray() > 0
@@ -141,9 +139,7 @@ def test_errors_over_blocks_are_those_of_the_pooled_matrix(tmp_path):
         np.random.default_rng([3, 0]),
     )
     assert (vectors["value"], vectors["training_error"]) == pytest.approx(expected, abs=1e-4)
-    np.testing.assert_allclose(
-        spectrum(cluster, blocks, 20, 0), np.linalg.svd(dense)[1][:19], rtol=1e-3
-    )
+    np.testing.assert_allclose(spectrum(blocks, 20, 0), np.linalg.svd(dense)[1][:19], rtol=1e-3)
 
 
 def test_a_known_user_is_not_matched_with_their_own_row(ratings, tmp_path):

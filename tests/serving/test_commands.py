@@ -11,7 +11,9 @@ import pytest
 import acu_spark
 from acu_spark import synthetic
 from acu_spark.errors import AcuError
-from tests.support import SMALL, histories, run, table
+from tests import support
+from tests.in_process import run
+from tests.support import SMALL, histories, table
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +30,9 @@ def test_every_pair_gets_a_prediction(model, loaded, ratings, newcomers, tmp_pat
     pairs = pd.DataFrame(
         {"user_id": [10_001, 10_001, 2, 2, -5, -5], "item_id": [3, 3, 4, 9999, 1, 9999]}
     )
-    run("predict", model=model, ratings=newcomers, pairs=pairs, output=tmp_path, block_ratings=300)
+    support.run(
+        "predict", model=model, ratings=newcomers, pairs=pairs, output=tmp_path, block_ratings=300
+    )
     found, known = table(tmp_path, "predictions"), histories(pd.concat([ratings, newcomers]))
     assert sorted(found[["user_id", "item_id"]].values.tolist()) == sorted(pairs.values.tolist())
     for user, item, prediction in found.itertuples(index=False):
@@ -58,7 +62,7 @@ def test_later_ids_take_the_models_type_where_nothing_is_lost(model, tmp_path):
 
 
 def test_own_users_get_the_loaded_models_lists(model, loaded, ratings, tmp_path):
-    run("recommend", model=model, output=tmp_path, top=5)
+    support.run("recommend", model=model, output=tmp_path, top=5)
     found, known = table(tmp_path, "recommendations"), histories(ratings)
     assert found.groupby("user_id")["rank"].agg(list).tolist() == [[1, 2, 3, 4, 5]] * SMALL.users
     assert found.merge(ratings).empty
@@ -127,7 +131,7 @@ def test_given_ratings_are_scored_only_where_they_are_new(ratings, tmp_path):
     own = table(tmp_path, "metrics")
     run("evaluate", model=tmp_path, ratings=ratings.drop(later.index), output=tmp_path / "learnt")
     pd.testing.assert_frame_equal(table(tmp_path / "learnt", "metrics"), own)
-    run("evaluate", model=tmp_path, ratings=ratings, output=tmp_path / "all")
+    support.run("evaluate", model=tmp_path, ratings=ratings, output=tmp_path / "all")
     run("predict", model=tmp_path, pairs=later, output=tmp_path / "all")
     both = later.merge(table(tmp_path / "all", "predictions"))
     found = table(tmp_path / "all", "metrics").set_index(["model", "metric"]).value
@@ -137,10 +141,11 @@ def test_given_ratings_are_scored_only_where_they_are_new(ratings, tmp_path):
 
 
 def test_export_is_the_dense_table_as_ratings(model, tmp_path):
-    run("export", model=model, output=tmp_path)
+    support.run("export", model=model, output=tmp_path)
     expected = table(model, "acu_ratings").rename(columns={"acu_id": "user_id"})
     pd.testing.assert_frame_equal(
-        table(tmp_path, "acu_export"), expected[["user_id", "item_id", "rating"]]
+        support.in_order(table(tmp_path, "acu_export")),
+        support.in_order(expected[["user_id", "item_id", "rating"]]),
     )
 
 
