@@ -1,6 +1,7 @@
 """Data, clocks and memory gauges that the benchmarks share."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,23 +11,26 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 from threadpoolctl import threadpool_limits
 
 from acu_spark import synthetic
+from acu_spark.blocks import Engine, MemoryEngine
+from acu_spark.device import pick_device
 from acu_spark.device.memory import keep_freed_memory
-from acu_spark.ingest.source import Source
-from acu_spark.stages.cluster import Cluster, Outcome, Step, Task
-from acu_spark.stages.dataset import Dataset, pack
-from acu_spark.stages.snapshot import take_snapshot
-from acu_spark.storage.scratch import Scratch
+from acu_spark.ingest.chunks import read_input
+from acu_spark.ingest.dataset import Dataset, block_count
+from acu_spark.ingest.pack import pack
+
+T = TypeVar("T")
 
 ROOT = Path(__file__).parents[1]
 DATA = Path(tempfile.gettempdir(), "acu-spark-benchmarks")
 CORES = len(os.sched_getaffinity(0))
+CHUNK_ROWS = 1_500_000
 
 
 def generated(name: str, users: int | None = None) -> Path:
@@ -38,26 +42,42 @@ def generated(name: str, users: int | None = None) -> Path:
     return path
 
 
-class Threads(Cluster):
-    """Runs the product's own tasks in threads, to time them without Spark."""
+class Threads(MemoryEngine):
+    """Runs the product's own steps in threads, to time them without Spark."""
 
-    threads = CORES
+    def __init__(self, device: str = "cpu") -> None:
+        super().__init__(lambda: pick_device(device))
+        keep_freed_memory()
 
-    def _map(self, step: Step, count: int, args: Iterable[Any]) -> list[Outcome]:
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads) as pool:
-            return list(
-                pool.map(
-                    lambda at: Task(self.scratch, self.device).run(step, at, *args), range(count)
-                )
-            )
+    @property
+    def parallelism(self) -> int:
+        return CORES
+
+    def _each_block(self, run: Callable[[int], T], keys: list[int]) -> Iterable[T]:
+        with threadpool_limits(1), ThreadPoolExecutor(CORES) as pool:
+            return list(pool.map(run, keys))
 
 
-@contextmanager
-def packed(ratings: pa.Table, device: str = "cpu") -> Iterator[tuple[Threads, Dataset]]:
-    keep_freed_memory()
-    with tempfile.TemporaryDirectory() as folder:
-        cluster = Threads(Scratch(folder), device)
-        yield cluster, pack(cluster, take_snapshot(cluster, Source(ratings), "raw"))
+def packed(ratings: pa.Table, engine: Engine) -> Dataset:
+    """The ratings in as many blocks as a command would give them."""
+    chunks = [ratings[at : at + CHUNK_ROWS] for at in range(0, len(ratings), CHUNK_ROWS)]
+    read = read_input(engine.distribute(chunks), "the ratings", text=False, keep_going=False)
+    return pack(read, block_count(read.survey.rows, read.survey.users))
+
+
+def kill_all(job: subprocess.Popen[bytes]) -> None:
+    """SIGKILL a job that leads its own session. Spark's Python workers have their own group."""
+    import psutil
+
+    groups = [job.pid]
+    os.killpg(job.pid, signal.SIGSTOP)  # It gets no further while its workers are found.
+    for child in psutil.Process(job.pid).children(recursive=True):
+        with suppress(ProcessLookupError):
+            groups.append(os.getpgid(child.pid))
+    for group in dict.fromkeys(groups):
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
+    job.wait()
 
 
 @contextmanager

@@ -8,32 +8,25 @@ import scipy.sparse as sp
 
 from acu_spark import synthetic
 from acu_spark.algorithms import sparse
-from acu_spark.stages.blocks import Blocks, transpose
-from acu_spark.stages.cluster import Task
-from acu_spark.stages.dataset import block_count
-from acu_spark.stages.fit import fit
-from acu_spark.stages.holdout import Holdout
-from acu_spark.stages.neighbors import find_neighbors
-from acu_spark.stages.training import Training
+from acu_spark.ingest.dataset import Dataset, UserBlock
+from acu_spark.neighbors.search import Comparison, item_neighbors, user_neighbors
+from acu_spark.training.fit import fit
 from benchmarks.harness import CORES, Threads, compare, generated, packed, seconds
 
 K = 50
 BOTH_IN_FULL = 6_000_000  # ratings
 
 
-def _as_is(_: Task, rows: sp.csr_array) -> sp.csr_array:
-    return rows
-
-
-def _ours(cluster: Threads, matrix: Blocks) -> float:
-    return seconds(find_neighbors, cluster, matrix, K, _as_is, f"{matrix.name}-nearest")
+def _ours(data: Dataset, side: str) -> float:
+    if side == "users":
+        return seconds(user_neighbors, data, Comparison(K), None)
+    return seconds(item_neighbors, data, Comparison(K))
 
 
 def _warm_up(device: str) -> None:
     """Compile the kernels, so that they are not timed."""
     for shape in (synthetic.SHAPES["sample"], synthetic.Shape(20_000, 50_000, 2, 1)):
-        with packed(synthetic.ratings(shape), device) as (cluster, data):
-            _ours(cluster, data.rows)
+        _ours(packed(synthetic.ratings(shape), Threads(device)), "users")
 
 
 def _peers(rows: sp.csr_array) -> tuple[str, float]:
@@ -62,24 +55,22 @@ def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) 
     """Seconds on the same threads. Returns the faster peer's time for the first side."""
     _warm_up("cpu")
     fastest = []
-    with packed(pq.read_table(generated(shape, users))) as (cluster, data):
-        for side in sides:
-            count = block_count(data.ratings, data.items)
-            matrix = data.rows if side == "users" else transpose(cluster, data.rows, side, count)
-            ours = _ours(cluster, matrix)
-            peer, theirs = _peers(
-                sparse.stack([matrix.load(cluster.scratch, at) for at in range(len(matrix))])
-            )
-            fastest.append(theirs)
-            work = f"top-K seconds, {shape} shape, {matrix.bounds[-1]:,} {side}"
-            compare(work, ours, peer, theirs, target)
+    data = packed(pq.read_table(generated(shape, users)), Threads())
+    for side in sides:
+        ours = _ours(data, side)
+        rows = UserBlock.stack(data.blocks.collect()).ratings[:, :-1]
+        rows = rows if side == "users" else sp.csr_array(rows.T)
+        peer, theirs = _peers(rows)
+        fastest.append(theirs)
+        work = f"top-K seconds, {shape} shape, {rows.shape[0]:,} {side}"
+        compare(work, ours, peer, theirs, target)
     return fastest[0]
 
 
 def on_device(device: str) -> None:
     """The heavy stages at ml-20m's shape. This needs neither Java nor pyspark."""
     _warm_up(device)
-    with packed(pq.read_table(generated("ml-20m")), device) as (cluster, data):
-        print(f"user top-K: {_ours(cluster, data.rows):.1f} s", flush=True)
-        taken = seconds(fit, cluster, Training("fit", data, Holdout(0)), None, 64)
-        print(f"bayes fit: {taken:.1f} s, on {' and '.join(cluster.devices_used)}")
+    engine = Threads(device)
+    data = packed(pq.read_table(generated("ml-20m")), engine)
+    print(f"user top-K: {_ours(data, 'users'):.1f} s", flush=True)
+    print(f"bayes fit: {seconds(fit, data, 64, 0):.1f} s, on {engine.device.name}")

@@ -1,4 +1,5 @@
-"""`update`: how close it comes to `replay`, whether it survives SIGKILL, and how fast it is.
+"""`update`: how close it comes to `replay`, whether it survives SIGKILL, how fast it is, and
+what its one direct read saves.
 
 A file is Parquet with the columns user_id, item_id, rating and timestamp.
 """
@@ -10,8 +11,6 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import suppress
-from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -19,24 +18,26 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from pyspark.sql import functions as F
 
 import acu_spark
 from acu_spark import synthetic
 from acu_spark.algorithms.online import prequential
-from acu_spark.commands import update
-from acu_spark.commands.job import Job
-from acu_spark.ingest.reader import SparkInputs
-from acu_spark.ingest.source import Source
-from acu_spark.settings import Settings
-from acu_spark.spark import update as streaming
-from acu_spark.spark.session import spark_session
+from acu_spark.commands.update import query
 from acu_spark.online import in_time_order, learner
-from acu_spark.stages.stream_events import Rules, Sifted, sift
-from acu_spark.storage import files
+from acu_spark.settings import Settings
+from acu_spark.spark.engine import SparkEngine
+from acu_spark.spark.session import spark_session
+from acu_spark.storage import files, keyed
+from acu_spark.storage.keyed import KEY
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, finished_runs
+from acu_spark.streaming import segments
+from benchmarks.harness import kill_all
+from tests import streams, support
 
-WARM_UP, KILLS = 0.3, 10
+WARM_UP = 0.3
+BATCH_EVENTS = 1000
 _names = count()
 
 
@@ -46,11 +47,11 @@ def _start(spark: Any, table: pa.Table, folder: Path, **options: Any) -> None:
     acu_spark.train_acu(frame, output=str(folder / "model"), method="degree", **options)
 
 
-def _split(table: pa.Table, folder: Path) -> tuple[pa.Table, int]:
+def _split(spark: Any, table: pa.Table, folder: Path) -> tuple[pa.Table, int]:
     """Train `folder/model` on the first events. Returns all in order, and how many it took."""
     table = table.sort_by([(name, "ascending") for name in ("timestamp", "user_id", "item_id")])
-    with spark_session("benchmark") as spark:
-        _start(spark, table[: (first := int(WARM_UP * len(table)))], folder)
+    first = int(WARM_UP * len(table))
+    _start(spark, table[:first], folder)
     return table, first
 
 
@@ -70,22 +71,22 @@ def _metric(output: Path, name: str) -> float:
     return next(row["value"] for row in rows if row["metric"] == name)
 
 
-def _read(events: pa.Table, job: Job, rules: Rules) -> Sifted:
-    return sift(job.cluster, Source(events), rules)
+def _ratings(given: argparse.Namespace) -> pa.Table:
+    if given.file:
+        return pq.read_table(given.file)
+    return synthetic.ratings(synthetic.SHAPES["sample"])
 
 
-def accuracy(table: pa.Table, folder: Path) -> None:
+def accuracy(given: argparse.Namespace, folder: Path) -> None:
     """The batches run in this process, which gives the same model as Spark's tasks do."""
-    table, first = _split(table, folder)
+    table, first = _split(support.session(), _ratings(given), folder)
     log = in_time_order(table)[0]
     verdicts = prequential.replay(learner("bayes"), log, first).verdicts
     print(f"replay: RMSE {(replayed := prequential.summary(verdicts.losses(log, 0))['rmse']):.4f}")
-    for batches in (1000, 10, 1):
+    for batches in given.batches:
         output = folder / f"stream-{batches}"
-        settings = Settings.of("update", {"model": folder / "model", "output": output, "keep": 1})
-        update.begin(updater := update.Updater(settings, SparkInputs(None, settings, {})))
-        for number, events in enumerate(_pieces(table[first:], batches)):
-            update.learn(updater, "benchmark", number, partial(_read, events))
+        frames = (events.to_pandas() for events in _pieces(table[first:], batches))
+        streams.feed(folder / "model", output, frames, keep=1)
         rmse = _metric(output, "rmse")
         print(
             f"update in {batches} batches: RMSE {rmse:.4f}, {rmse / replayed - 1:+.2%}", flush=True
@@ -98,10 +99,11 @@ def _step(output: Path) -> int:
     return current.content["model"]["stream"]["step"] if current else (output / "runs").exists() - 1
 
 
-def kill(table: pa.Table, folder: Path) -> None:
+def kill(given: argparse.Namespace, folder: Path) -> None:
     """Kill the driver, the JVM and the workers, a random moment after a step is committed."""
-    table, first = _split(table, folder)
-    for events in _pieces(table[first:], 16):
+    with spark_session("benchmark") as spark:
+        table, first = _split(spark, _ratings(given), folder)
+    for events in _pieces(table[first:], given.kills + 6):
         _arrive(events, folder)
     options = "--once", "--files-per-batch=1", "--refresh-every=6", "--keep=2"
     paths = f"--model={folder}/model", f"--events={folder}/events"
@@ -114,13 +116,13 @@ def kill(table: pa.Table, folder: Path) -> None:
 
     assert launch("calm").wait() == 0
     rng, hit = np.random.default_rng(0), folder / "hit"
-    for target in np.linspace(0, _step(folder / "calm") - 1, KILLS).round():
+    for target in np.linspace(0, _step(folder / "calm") - 2, given.kills).round():
         job = launch("hit")
         while job.poll() is None and _step(hit) < target:
             time.sleep(0.005)
         assert job.poll() is None, "The job took fewer steps than the undisturbed one."
-        time.sleep(delay := rng.uniform(0, 0.35))
-        _kill_all(job)
+        time.sleep(delay := rng.uniform(0, 1.5))
+        kill_all(job)
         assert job.wait() == -signal.SIGKILL
         print(
             f"killed {delay:.2f} s after step {target:.0f}, with {_step(hit)} committed", flush=True
@@ -134,19 +136,8 @@ def kill(table: pa.Table, folder: Path) -> None:
     for model in (calm, after):
         model.facts["stream"].pop("query")
     print(f"all {len(calm.tables)} tables equal: {same}; facts equal: {calm.facts == after.facts}")
-
-
-def _kill_all(job: subprocess.Popen[bytes]) -> None:
-    """Spark's Python workers have a process group of their own."""
-    import psutil
-
-    groups = {job.pid}
-    for child in psutil.Process(job.pid).children(recursive=True):
-        with suppress(ProcessLookupError):
-            groups.add(os.getpgid(child.pid))
-    for group in groups:
-        with suppress(ProcessLookupError):
-            os.killpg(group, signal.SIGKILL)
+    assert same
+    assert calm.facts == after.facts
 
 
 def _seconds(output: Path, stage: str) -> list[float]:
@@ -154,52 +145,119 @@ def _seconds(output: Path, stage: str) -> list[float]:
     return [seconds[stage] for seconds in runs if stage in seconds]
 
 
-def speed(_: pa.Table | None, folder: Path) -> None:
-    """Start from 100,000 generated users, and let the stream bring 900,000 more."""
-    shape, rng = synthetic.Shape(1_000_000, 5000, 8, 2), np.random.default_rng(0)
-    table, output = synthetic.ratings(shape), folder / "stream"
-    first = int(np.searchsorted(table["user_id"].to_numpy(), 100_000, "right"))
-    given = {"model": folder / "model", "events": folder / "events", "output": output}
-    settings = Settings.of("update", given | {"once": True, "files_per_batch": 1, "keep": 1000})
+def _learn_files(spark: Any, folder: Path, **options: Any) -> None:
+    paths = {"model": folder / "model", "events": folder / "events", "output": folder / "stream"}
+    options |= {"once": True, "files_per_batch": 1, "keep": 1000}
+    query.run(spark, Settings.of("update", paths | options), {})
+
+
+def _generated(users: int) -> tuple[pa.Table, int]:
+    """Ratings in order of user, and how many the first tenth of the users have."""
+    table = synthetic.ratings(synthetic.Shape(users, 5000, 8, 2))
+    return table, int(np.searchsorted(table["user_id"].to_numpy(), users // 10, "right"))
+
+
+def speed(given: argparse.Namespace, folder: Path) -> None:
+    """Start from a tenth of the generated users, and let the stream bring the others."""
+    table, first = _generated(given.users)
+    rng = np.random.default_rng(0)
+    output = folder / "stream"
 
     def small_batches(spark: Any, users: int, rows: int) -> None:
-        for _ in range(12):
-            events = table.take(rng.integers(rows, size=1000)).drop_columns(
-                ["user_id", "timestamp"]
-            )
-            events = events.append_column("user_id", pa.array(rng.integers(users, size=1000) + 1))
-            _arrive(events.append_column("timestamp", pa.repeat(2e9, 1000)), folder)
-        streaming.run(spark, settings, {})
+        for _ in range(given.repeats + 2):
+            events = table.take(rng.integers(rows, size=BATCH_EVENTS)).select(["item_id", "rating"])
+            user_ids = pa.array(rng.integers(users, size=BATCH_EVENTS) + 1)
+            events = events.append_column("user_id", user_ids)
+            _arrive(events.append_column("timestamp", pa.repeat(2e9, BATCH_EVENTS)), folder)
+        _learn_files(spark, folder)
+        batch = np.median(_seconds(output, "Learning a batch")[-given.repeats :])
+        refresh = sum(Manifest.open(output).content["stage_seconds"].values())  # the closing one
         print(
-            f"{_metric(output, 'users'):,.0f} users: a batch of 1,000 events "
-            f"{np.median(_seconds(output, 'Learning a batch')[-10:]):.2f} s, a refresh "
-            f"{_seconds(output, 'Refreshing the ACUs')[-1]:.1f} s",
+            f"{_metric(output, 'users'):,.0f} users: a batch of {BATCH_EVENTS:,} events "
+            f"{batch:.2f} s, a refresh {refresh:.1f} s",
             flush=True,
         )
 
     with spark_session("benchmark") as spark:
         _start(spark, table[:first], folder, acus=48)
-        small_batches(spark, 100_000, first)
+        small_batches(spark, given.users // 10, first)
         for events in _pieces(table[first:], 6):
             _arrive(events, folder)
-        streaming.run(spark, settings, {})
+        _learn_files(spark, folder)
         rate = (len(table) - first) / sum(_seconds(output, "Learning a batch")[-6:])
         print(f"{len(table) - first:,} events in 6 batches: {rate:,.0f} events/s", flush=True)
-        small_batches(spark, 1_000_000, len(table))
+        small_batches(spark, given.users, len(table))
         print("compactions, in seconds:", _seconds(output, "Compacting"))
 
 
+def _time_reads(engine: SparkEngine, model: StoredModel, repeats: int) -> None:
+    """Each way fetches the same users, up to where a task has their rows."""
+    assert model.stream
+    stream = model.stream
+
+    def direct(keys: np.ndarray) -> Any:
+        return segments.touched_rows(engine, model, keys, 1)
+
+    def joined(keys: np.ndarray) -> Any:
+        frame = engine.spark.createDataFrame([(key,) for key in keys.tolist()], f"{KEY} long")
+        return segments.touched_rows(engine, model, F.broadcast(frame), 1)
+
+    def filtered(keys: np.ndarray) -> Any:
+        rows = segments.segment_rows(engine, model, stream.segments)
+        wanted = f"{KEY} IN ({', '.join(f'{key}L' for key in keys.tolist())})"
+        return segments.newest_rows(engine, rows.where(wanted), 1)
+
+    # The threshold is the longest IN list that Spark pushes down as one comparison for each key.
+    ways = {
+        "the direct look-up": (direct, 10),
+        "Spark's semi-join": (joined, 10),
+        "Spark's IN filter, pushed down as a range": (filtered, 10),
+        "Spark's IN filter, pushed down key by key": (filtered, BATCH_EVENTS),
+    }
+    for name, (read, threshold) in ways.items():
+        engine.spark.conf.set("spark.sql.parquet.pushdown.inFilterThreshold", threshold)
+        rng = np.random.default_rng(0)
+        times = []
+        for _ in range(repeats + 1):
+            users = np.unique(rng.integers(stream.users, size=BATCH_EVENTS)) + 1
+            keys = np.sort(keyed.keys_of(pa.array(users)))
+            start = time.perf_counter()
+            found = read(keys).map(len).sum()
+            times.append(time.perf_counter() - start)
+            assert found == len(users)
+        print(
+            f"{stream.users:,} users, {name}: {np.median(times[1:]):.2f} s "
+            f"(the first batch {times[0]:.2f} s)",
+            flush=True,
+        )
+
+
+def reads(given: argparse.Namespace, folder: Path) -> None:
+    """The stored rows of a batch's users, from a tenth of the generated users and from all."""
+    table, first = _generated(given.users)
+    with spark_session("benchmark") as spark:
+        _start(spark, table[:first], folder, acus=48)
+        engine = SparkEngine(spark, str(folder / "work"), "cpu")
+        (folder / "events").mkdir()
+        _learn_files(spark, folder)
+        _time_reads(engine, StoredModel.open(folder / "stream"), given.repeats)
+        _arrive(table[first:], folder)
+        _learn_files(spark, folder)
+        _time_reads(engine, StoredModel.open(folder / "stream"), given.repeats)
+
+
 def main() -> None:
-    sections = {one.__name__: one for one in (accuracy, kill, speed)}
+    sections = {one.__name__: one for one in (accuracy, kill, speed, reads)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.online_update", description=__doc__)
     parser.add_argument("section", choices=sections)
     parser.add_argument("file", type=Path, nargs="?", help="by default, the built-in sample")
+    parser.add_argument("--batches", type=int, nargs="+", default=[1000, 10, 1], help="accuracy")
+    parser.add_argument("--kills", type=int, default=10, help="kill")
+    parser.add_argument("--users", type=int, default=1_000_000, help="speed and reads")
+    parser.add_argument("--repeats", type=int, default=10, help="speed and reads")
     given = parser.parse_args()
-    table = (
-        pq.read_table(given.file) if given.file else synthetic.ratings(synthetic.SHAPES["sample"])
-    )
     with tempfile.TemporaryDirectory() as folder:
-        sections[given.section](table, Path(folder))
+        sections[given.section](given, Path(folder))
 
 
 if __name__ == "__main__":

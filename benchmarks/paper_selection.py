@@ -7,8 +7,6 @@ selected from the rest, and user CF (K = 50) over the core alone makes the lists
 """
 
 import argparse
-import contextlib
-import io
 import tempfile
 
 import numpy as np
@@ -20,13 +18,8 @@ from acu_spark.algorithms.core_recommenders import CoreRecommender, in_parts
 from acu_spark.algorithms.metrics import Split
 from acu_spark.device import pick_device
 from acu_spark.settings.methods import METHODS
-from tests.support import run, table
-
-
-def quietly(command: str, **options: object) -> None:
-    """Run a command in this process, with the stages that Spark would run."""
-    with contextlib.redirect_stderr(io.StringIO()):
-        run(command, **options)
+from tests.in_process import run
+from tests.support import table
 
 
 def summary(scores: pd.DataFrame) -> pd.Series:
@@ -57,7 +50,7 @@ def one_seed(
         trust = {"trust": links} if method.startswith("trust") else {}
         with tempfile.TemporaryDirectory() as output:
             options = {"method": method, "core_size": share, "seed": seed, **trust}
-            quietly("select-core", ratings=ratings[~tested[rows]], output=output, **options)
+            run("select-core", ratings=ratings[~tested[rows]], output=output, **options)
             scores[method] = ndcg(users.get_indexer(np.sort(table(output, "core_users").user_id)))
     return scores
 

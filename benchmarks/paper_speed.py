@@ -1,55 +1,64 @@
 """Time one outer iteration at the paper's size, on Spark, on ratings of ml-20m's shape."""
 
+import argparse
 import tempfile
 import time
 from pathlib import Path
 
-import pyarrow.parquet as pq
-
-from acu_spark.ingest.source import Source
+from acu_spark.core.marking import mark_core
+from acu_spark.core.ranking import Scores, rank_users
+from acu_spark.core.scores import SCORES, linear_scores
+from acu_spark.ingest.chunks import read_input
+from acu_spark.ingest.dataset import Dataset, block_count
+from acu_spark.ingest.pack import pack
+from acu_spark.paper import solver
 from acu_spark.settings import Settings
-from acu_spark.spark.cluster import SparkCluster
+from acu_spark.spark.engine import SparkEngine, as_rows
 from acu_spark.spark.session import spark_session
-from acu_spark.stages import paper_training
-from acu_spark.stages.cluster import Cluster, Outcome, Task
-from acu_spark.stages.core import Core
-from acu_spark.stages.dataset import Dataset, pack
-from acu_spark.stages.holdout import Holdout
-from acu_spark.stages.scores import elect, row_scores
-from acu_spark.stages.snapshot import take_snapshot
-from acu_spark.stages.training import Training
-from acu_spark.storage.scratch import Scratch
+from acu_spark.training.holdout import Holdout
 from benchmarks.harness import generated
 
 
-def iteration(cluster: Cluster, data: Dataset) -> None:
-    settings = Settings(blocks=13, block_rank=150, batch_users=1500)
-    training = Training("paper", data, Holdout.plan(data.users, 0))
-    scores = row_scores(cluster, data, "degree", 0, "degree")
-    core = elect(cluster, data, Core("core", data.users // 5), [(scores, 1)])
-    batches, _ = paper_training.cut_batches(cluster, training, settings.batch_users)
+def training_users(engine: SparkEngine, path: Path) -> Dataset:
+    """With the fifth of the users who have most ratings as the core."""
+    read = read_input(engine.scan(engine.spark.read.parquet(str(path))), path.name, False, False)
+    data = pack(read, block_count(read.survey.rows, read.survey.users))
+    size = data.users // 5
+    scores = Scores(as_rows(linear_scores(data, "degree", size, 0), SCORES))
+    core = mark_core(data, engine.scan(rank_users([scores], data.users, size)))
+    return Holdout.plan(data.users, 0).training(core.data)
+
+
+def iteration(data: Dataset, blocks: int) -> None:
+    settings = Settings(blocks=blocks, block_rank=150, batch_users=1500)
     start = time.perf_counter()
-    blocks = paper_training.start_blocks(cluster, training, core, 13_000, settings)
+    rows = solver.start_blocks(data, 1000 * blocks, settings)
     print(f"Dealing the core and the blocks' first SVDs: {time.perf_counter() - start:.1f} s")
     start = time.perf_counter()
-    paper_training.advance(cluster, blocks, batches, settings, range(1))
+    solver.advance(rows, data, settings, range(1))
     print(f"One outer iteration, {data.items:,} items: {time.perf_counter() - start:.1f} s")
 
 
-def peak_memory(_: Task, __: int) -> Outcome:
-    """Linux only. The pause keeps one worker from answering for all."""
-    time.sleep(1)
-    status = Path("/proc/self/status").read_text()
-    return {"mib": int(status.split("VmHWM:")[1].split()[0]) // 1024}
+def worker_peak(engine: SparkEngine) -> int:
+    """In MiB, on Linux only. The pause keeps one worker from answering for all."""
+
+    def peak(_: object) -> int:
+        time.sleep(1)
+        return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) // 1024
+
+    return max(engine.scan(engine.spark.range(6, numPartitions=6)).map(peak).collect())
 
 
 def main() -> None:
-    table = pq.read_table(generated("ml-20m"))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--users", type=int, help="by default, as many as ml-20m has")
+    parser.add_argument("--blocks", type=int, default=13, help="of 1,000 ACUs each")
+    given = parser.parse_args()
+    path = generated("ml-20m", given.users)
     with tempfile.TemporaryDirectory() as folder, spark_session("paper-speed") as spark:
-        plain, cluster = Cluster(Scratch(folder)), SparkCluster(spark, Scratch(folder), "cpu")
-        data = pack(plain, take_snapshot(plain, Source(table), "snapshot"))
-        iteration(cluster, data)
-        print(f"A worker's peak: {max(one['mib'] for one in cluster.map(peak_memory, 6))} MiB")
+        engine = SparkEngine(spark, folder, "cpu")
+        iteration(training_users(engine, path), given.blocks)
+        print(f"A worker's peak: {worker_peak(engine)} MiB")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ import tempfile
 
 import pandas as pd
 
-from benchmarks.paper_selection import quietly, summary
+from benchmarks.paper_selection import summary
+from tests.in_process import run
 from tests.support import table
 
 STARTS = {
@@ -20,7 +21,7 @@ STARTS = {
 
 def one_run(ratings: pd.DataFrame, **options: object) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as output:
-        quietly("condense", ratings=ratings, output=output, paper_metrics=True, **options)
+        run("condense", ratings=ratings, output=output, paper_metrics=True, **options)
         scores = table(output, "metrics").query("model == 'acu'").set_index("metric").value
         errors = table(output, "paper_errors").query("model == 'acu'")
     names = [f"algorithm 2, {count:.0f} vectors" for count in errors.vectors.dropna()]

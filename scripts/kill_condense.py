@@ -1,30 +1,39 @@
-"""SIGKILL `condense` on Spark twenty times, and check that nothing is lost. It takes minutes.
+"""SIGKILL `condense` on Spark again and again, and check that nothing is lost. It takes minutes.
 
-Ten kills hit a new output, and ten hit one that holds a result. Each is a retry of the last.
+    python -m scripts.kill_condense [--kills 20]
+
+Half of the kills hit a new output, and half hit one that holds a result. Each attempt is a retry of
+the last.
 """
 
-import os
-import signal
+import argparse
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 
 from acu_spark import synthetic
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
+from benchmarks.harness import kill_all
 
 # Each kill comes as soon as one of the attempt's files matches.
 MOMENTS = [
-    "_work/probe.arrow",
-    "_work/ratings/0.arrow",
+    "_work/*/_temporary",
+    "_work/packing-ratings.stage",
     "user_neighbors",
-    *(f"_work/journal/{step}.arrow" for step in (16, 27, 36, 47)),
+    "_work/selecting-core-users.stage",
+    "_work/fitting-on-training-users.stage",
+    "item_factors",
+    "_work/clustering-users.stage",
+    "acu_ratings",
+    "metrics",
+    "run_history",
 ]
-MOMENTS += ["acu_ratings", "metrics", "run_history"]
 
 
 def start(ratings: Path, output: Path, seed: int) -> subprocess.Popen:
@@ -44,20 +53,20 @@ def result(output: Path) -> dict:
     return {name: rows for name, rows in tables.items() if name != "run_history"}
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, kills: int) -> None:
     pq.write_table(
         synthetic.ratings(synthetic.SHAPES["sample"]), ratings := folder / "ratings.parquet"
     )
     for seed in (0, 1):
         assert start(ratings, folder / f"calm-{seed}", seed).wait() == 0
         before, after = result(output := folder / "killed"), result(folder / f"calm-{seed}")
-        for moment in MOMENTS:
+        places = np.linspace(len(MOMENTS) - 1, 0, (kills + 1 - seed) // 2)[::-1]
+        for moment in (MOMENTS[round(place)] for place in places):
             old, job = set(output.glob(f"runs/*/{moment}")), start(ratings, output, seed)
             while not set(output.glob(f"runs/*/{moment}")) - old:
                 assert job.poll() is None, job.communicate()
                 time.sleep(0.002)
-            os.killpg(job.pid, signal.SIGKILL)
-            job.wait()
+            kill_all(job)
             assert result(output) in (before, after), moment
             print(
                 f"killed at {moment}: the {'old' if result(output) == before else 'new'} result "
@@ -75,5 +84,8 @@ def main(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kills", type=int, default=20)
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
-        main(Path(name))
+        main(Path(name), given.kills)
