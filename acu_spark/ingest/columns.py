@@ -156,7 +156,8 @@ def rating_columns(
     if feedback == "auto" and RATING not in found and unclear:
         raise AcuError(
             f"No column of {label} is known as the rating, but {_listed(unclear)} could be. Name "
-            "it with --rating-column, or pass --feedback implicit if every row is a pick."
+            "it with --rating-column, or pass --feedback implicit if every row is a pick. "
+            "--where can drop those that are not."
         )
     return found
 

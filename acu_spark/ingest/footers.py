@@ -29,29 +29,33 @@ STAND_INS = {
 }
 
 
-def _schema(path: str) -> pa.Schema:
+def _schema(path: str) -> tuple[pa.Schema, bool]:
+    """The file's schema, and whether it has rows."""
     try:
         with files.open_file(path) as file:
-            footer = pq.read_metadata(file).schema
+            footer = pq.read_metadata(file)
     except (pa.ArrowInvalid, OSError) as error:
         if isinstance(error, OSError) and "thrift" not in str(error).lower():
             raise
         raise AcuError(f"{path} is not a whole Parquet file: {error}") from None
     # Arrow shows the INT96 instants that Spark and Hive write as nanoseconds without a zone.
-    instants = {column.path for column in footer if column.physical_type == "INT96"}
-    return pa.schema(
+    instants = {column.path for column in footer.schema if column.physical_type == "INT96"}
+    schema = pa.schema(
         (field.name, pa.timestamp("us", "UTC") if field.name in instants else field.type)
-        for field in footer.to_arrow_schema()
+        for field in footer.schema.to_arrow_schema()
     )
+    return schema, footer.num_rows > 0
 
 
 def by_schema(paths: Sequence[str]) -> dict[pa.Schema, list[str]]:
-    """The files that have each schema."""
-    alike = defaultdict(list)
+    """The files that have each schema. That of an empty file counts only if all are empty."""
     with ThreadPoolExecutor(16) as pool:
-        for path, schema in zip(paths, pool.map(_schema, paths), strict=True):
+        footers = list(pool.map(_schema, paths))
+    alike = defaultdict(list)
+    for path, (schema, filled) in zip(paths, footers, strict=True):
+        if filled:
             alike[schema].append(path)
-    return alike
+    return alike or {footers[0][0]: [paths[0]]}
 
 
 def _in_nanoseconds(kind: pa.DataType) -> bool:

@@ -39,7 +39,7 @@ def item_names(rows: Rows, width: int) -> Row:
 
 
 def _counts_rows(rows: Rows) -> bool:
-    first = [row[0] for row in rows]
+    first = values.present(rows, 0)
     counting = [str(at) for at in range(len(rows) + 1)]
     return len(rows) >= 10 and first in (counting[:-1], counting[1:])
 

@@ -16,6 +16,12 @@ from acu_spark.spark import local
 
 def reason(error: BaseException) -> str:
     """The line of a Spark error that says what went wrong."""
+    if file := re.search(r"error while reading (?:parquet )?file (\S+)\.\s", str(error)):
+        return f"{file[1]} is damaged or out of reach: {_last_cause(error)}"
+    return _last_cause(error)
+
+
+def _last_cause(error: BaseException) -> str:
     lines = [
         line.strip()
         for line in str(error).splitlines()

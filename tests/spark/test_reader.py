@@ -15,6 +15,7 @@ from acu_spark.ingest import delimited
 from acu_spark.ingest.locate import locate
 from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
+from acu_spark.spark.session import plain_errors
 from tests.ingest.reading import CASES, PLAIN, good_rows, saved
 
 ROWS = [(1, 10, 4.5, 1500000000), (1, 20, 0.0, 1500000060), (2, 10, 3.0, 1500000120)]
@@ -159,6 +160,7 @@ def test_parquet_files_keep_their_own_schemas(read, tmp_path):
     (folder := tmp_path / "in").mkdir()
     frame.astype({"user": "int32", "rating": "float32"}).to_parquet(folder / "b.parquet")
     frame[frame.columns[::-1]].to_parquet(folder / "c.parquet")
+    pd.DataFrame({"user": []}).to_parquet(folder / "empty.parquet")
     assert read(folder) == sorted(ROWS * 2)
     frame.drop(columns="rating").to_parquet(folder / "a.parquet")
     with pytest.raises(AcuError, match=r"same columns: .*a.parquet has .*c.parquet has .*rating"):
@@ -171,6 +173,13 @@ def test_a_typed_column_that_could_be_ratings_is_asked_about(read, tmp_path, gra
     frame.to_parquet(tmp_path / "a.parquet")
     with pytest.raises(AcuError, match="'grade' could be"):
         read(tmp_path / "a.parquet")
+
+
+def test_a_parquet_file_with_damaged_pages_is_named(read, tmp_path):
+    whole = pd.DataFrame(ROWS, columns=HEADER.strip().split(",")).to_parquet()
+    path = saved(tmp_path, "a.parquet", whole[:4] + b"\xff" * 40 + whole[44:])
+    with pytest.raises(AcuError, match=r"a\.parquet is damaged"), plain_errors():
+        read(path)
 
 
 def test_a_column_of_lists_is_refused(read, tmp_path):
