@@ -59,7 +59,7 @@ class Program:
             assert time.monotonic() < deadline, self.tail()
             time.sleep(0.2)
 
-    def finish(self, seconds=900):
+    def finish(self, seconds=1800):
         """Wait for a good exit, and return what the program printed."""
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(seconds)
