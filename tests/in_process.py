@@ -11,11 +11,12 @@ from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from unittest.mock import patch
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
-from acu_spark.blocks import MemoryEngine
+from acu_spark.blocks import MemoryEngine, codec
 from acu_spark.blocks.memory import in_memory
 from acu_spark.commands import job
 from acu_spark.device import pick_device
@@ -53,6 +54,11 @@ def _without_files():
     return patch.object(files, "_store", side_effect=AssertionError("A task opened a file."))
 
 
+def _shipped(value):
+    """As the next task would get it."""
+    return codec.decode(np.frombuffer(codec.to_bytes(value), np.uint8).copy())
+
+
 class Engine(MemoryEngine):
     def __init__(self, spark, device):
         super().__init__(lambda: pick_device(device))
@@ -61,7 +67,11 @@ class Engine(MemoryEngine):
 
     def apply(self, step, inputs, count):
         with _without_files():
-            return super().apply(step, inputs, count)
+            made = super().apply(step, inputs, count)
+        return in_memory(self, count, ((key, _shipped(value)) for key, value in made.items()))
+
+    def distribute(self, values):
+        return super().distribute(list(map(_shipped, values)))
 
     def in_one_task(self, work, /, *args, **kwargs):
         with _without_files():

@@ -37,6 +37,11 @@ def _narrowed(array: np.ndarray) -> tuple[np.ndarray, int]:
     return array, 1
 
 
+def _parts(value: Any) -> dict[str, Any]:
+    """The arguments from which a dataclass is made again."""
+    return {field.name: getattr(value, field.name) for field in fields(value) if field.init}
+
+
 class _Writer:
     def __init__(self) -> None:
         self.buffers: list[np.ndarray] = []
@@ -75,8 +80,7 @@ class _Writer:
                 stream.write_table(value)
             return {"table": self._add(sink.getvalue())}
         kind = type(value)
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return {"dataclass": [kind.__module__, kind.__name__, self.outline(parts)]}
+        return {"dataclass": [kind.__module__, kind.__name__, self.outline(_parts(value))]}
 
 
 def encode(value: Any) -> list[np.ndarray]:
@@ -144,6 +148,5 @@ def substitute(value: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     if isinstance(value, dict):
         return {name: substitute(one, kind, change) for name, one in value.items()}
     if is_dataclass(value) and not isinstance(value, type):
-        parts = {field.name: getattr(value, field.name) for field in fields(value)}
-        return replace(value, **substitute(parts, kind, change))
+        return replace(value, **substitute(_parts(value), kind, change))
     return value

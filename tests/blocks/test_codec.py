@@ -9,6 +9,7 @@ import scipy.sparse as sp
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from acu_spark.algorithms.online.named import KINDS, make_learner
 from acu_spark.blocks import codec
 from acu_spark.ingest.dataset import UserBlock
 from acu_spark.spark import packing
@@ -117,13 +118,20 @@ def test_a_lost_row_is_noticed(lost):
     rows = rows_of([np.linspace(0, 1, 1200)] * 2)
     assert len(rows) == 6
     with pytest.raises(RuntimeError, match="not whole"):
-        list(packing.unpack(rows.filter(np.arange(6) != lost).to_batches()))
+        list(packing.unpack(rows.filter(np.arange(6) != lost).to_batches(1)))
 
 
 @pytest.mark.parametrize("length", [0, 10, -1])
 def test_bytes_that_are_cut_short_are_refused(length):
     with pytest.raises(ValueError, match=r"not whole|Expecting value"):
         codec.decode(codec.to_bytes(np.arange(9))[:length])
+
+
+@pytest.mark.parametrize("name", ["bayes", *KINDS])
+def test_every_learner_can_be_sent_to_a_task(name):
+    learner = make_learner(name, True, {})
+    assert codec.decode(codec.to_bytes(learner)) == learner
+    assert codec.substitute(learner, bytes, len) == learner
 
 
 @dataclass
