@@ -199,12 +199,14 @@ class SparkEngine(Engine):
         for slot, (mode, blocks) in inputs.items():
             frame = blocks.packed()
             key, address = "key", placement.address(count, partitions)
+            home = "0 AS home"  # the block that a value is in, if it is copied to all the others
             if mode is Mode.SHARED:
                 key, address = str(SHARED_KEY), f"explode({placement.addresses(partitions)})"
             elif mode is Mode.EVERYTHING:
                 keys = f"explode(sequence(0, {count - 1})) AS key"
-                frame = frame.selectExpr(keys, *packing.ORDER[2:], "data")
-            labels = (f"{key} AS key", f"{slot} AS slot", *packing.ORDER[2:])
+                frame = frame.withColumnRenamed("key", "home").selectExpr(keys, "*")
+                home = "home"
+            labels = (f"{key} AS key", f"{slot} AS slot", home, *packing.ORDER[2:])
             addressed = [f"{address} AS address"] * (partitions > 1)
             frames.append(frame.selectExpr(*labels, "data", *addressed))
         rows = reduce(lambda one, other: one.union(other), frames)
@@ -214,7 +216,7 @@ class SparkEngine(Engine):
             rows = rows.coalesce(1)
         else:
             rows = rows.repartition(1)
-        return rows.sortWithinPartitions(*packing.ORDER)
+        return rows.sortWithinPartitions("key", "slot", "home", *packing.ORDER[2:])
 
     def union(self, parts: Sequence[Any]) -> Blocks[Any]:
         if len(parts) == 1:
