@@ -37,6 +37,7 @@ def sized() -> dict[str, str]:
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{heap}g",
         "spark.python.unix.domain.socket.enabled": "true",
+        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",  # The default has no zone.
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
     }
