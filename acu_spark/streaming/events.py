@@ -1,5 +1,6 @@
 """Check a batch's events, and set aside those that the model cannot learn."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pyarrow.compute as pc
 from acu_spark import ids
 from acu_spark.algorithms.rating_model import Scale
 from acu_spark.blocks import Blocks, map_blocks, pairwise_sum, unzip
+from acu_spark.ingest.dataset import group
 from acu_spark.rows import ITEM, RATING, TIME, USER, check
 from acu_spark.storage.keyed import KEY, keys_of
 from acu_spark.storage.schemas import BAD_ROWS
@@ -65,6 +67,12 @@ class Events:
 
     def __add__(self, other: "Events") -> "Events":
         return Events(self.good + other.good, self.bad + other.bad, self.counts + other.counts)
+
+
+def by_key(table: pa.Table, count: int) -> Iterator[tuple[int, pa.Table]]:
+    """Send rows to the buckets of their users."""
+    members = group(ids.key_buckets(table[KEY].to_numpy(), count), count)
+    return ((bucket, table.take(rows)) for bucket, rows in enumerate(members) if len(rows))
 
 
 def refused(rows: pa.Table, reason: str) -> pa.Table:

@@ -17,7 +17,7 @@ from acu_spark.online import ITEM_SALT, USER_SALT, seeds
 from acu_spark.rows import USER
 from acu_spark.storage.keyed import KEY
 from acu_spark.storage.users import Users
-from acu_spark.streaming.segments import by_key
+from acu_spark.streaming.events import by_key
 
 BATCH_RATINGS = 3_000_000  # the most, roughly, that a paper's learner is first trained on
 

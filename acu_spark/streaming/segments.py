@@ -1,6 +1,6 @@
 """Read a stream's users, who lie in segments: a base, and deltas over it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial, reduce
 
 import numpy as np
@@ -8,9 +8,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from acu_spark import ids
 from acu_spark.blocks import Blocks, map_blocks, send_blocks
-from acu_spark.ingest.dataset import block_count, group
+from acu_spark.ingest.dataset import block_count
 from acu_spark.serving.stored import read_table
 from acu_spark.spark.engine import SparkEngine
 from acu_spark.storage import keyed
@@ -18,12 +17,7 @@ from acu_spark.storage.keyed import KEY, LAYER
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.stream import Segment
 from acu_spark.storage.users import Users
-
-
-def by_key(table: pa.Table, count: int) -> Iterator[tuple[int, pa.Table]]:
-    """Send rows to the buckets of their users."""
-    members = group(ids.key_buckets(table[KEY].to_numpy(), count), count)
-    return ((bucket, table.take(rows)) for bucket, rows in enumerate(members) if len(rows))
+from acu_spark.streaming.events import by_key
 
 
 def segment_rows(engine: SparkEngine, model: StoredModel, segments: Sequence[Segment]) -> DataFrame:

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 from acu_spark.storage import keyed
 from acu_spark.storage.keyed import KEY
 from acu_spark.storage.stream import Segment, Stream
-from acu_spark.streaming.segments import by_key
+from acu_spark.streaming.events import by_key
 
 SCHEMA = pa.schema({KEY: pa.int64(), "user_id": pa.string(), "value": pa.int64()})
 

@@ -30,7 +30,7 @@ from acu_spark.storage.runs import Manifest
 from acu_spark.storage.schemas import BAD_ROWS
 from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
 from acu_spark.streaming import learning, segments
-from acu_spark.streaming.events import Events, Rules
+from acu_spark.streaming.events import Events, Rules, by_key
 from acu_spark.streaming.learning import Learnt, Start, Sums, add_sums
 
 COUNTS = ("batches", "events", "new_users", "new_items", "stale_events", "bad_events")
@@ -92,9 +92,7 @@ def _learn(
             yield bucket, learning.learn_bucket(start, stored, pa.concat_tables(arrived), schema)
 
     good = job.engine.union(events.good)
-    pieces = (
-        good.gathered() if count == 1 else send_blocks(count, segments.by_key, good.each(), count)
-    )
+    pieces = good.gathered() if count == 1 else send_blocks(count, by_key, good.each(), count)
     stored = _stored_rows(job, model, stream, events, count)
     shared = job.engine.distribute([start]).shared()
     rows, learnt = unzip(
