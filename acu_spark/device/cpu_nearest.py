@@ -9,14 +9,18 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.device.cpu_heaps import select
-from acu_spark.device.jit import Rows, frozen_rows, kernel, leaf
+from acu_spark.device.cpu_whole import NOT_WHOLE, Whole, as_whole
+from acu_spark.device.jit import Rows, frozen_rows, inlined, kernel, leaf
 from acu_spark.device.keys import LOW
 from acu_spark.device.simd import (
     LANES,
+    add_halves,
+    add_products,
     first_lane,
     load,
     multiply_add,
     new_panel,
+    no_shorts,
     prefetch,
     reaching,
     splat,
@@ -41,7 +45,7 @@ AHEAD = 6  # entries, by which fetching runs ahead
 
 
 class Lists(NamedTuple):
-    """The best keys so far of each row in a tile. `bar` and `inverse` are padded by one panel.
+    """The best keys so far of each row in a tile. `bar` and `inverse` are padded by 128.
 
     A row collects 2k keys and then keeps the better half, which is cheaper than a heap.
     """
@@ -86,52 +90,74 @@ def _finish(lists: Lists, order: np.ndarray, best: np.ndarray) -> None:
             best[order[row], at] = lists.keys[row, at]
 
 
-@kernel
+@inlined
+def _offer_lanes(
+    lists: Lists, place: np.ndarray, first: int, row: int, total: Any, dots: np.ndarray
+) -> None:
+    """`total` has the dot products of `row` with the 64 rows from `first`."""
+    hits = reaching(total, splat(lists.inverse[row]), load(lists.bar, first))
+    hits |= reaching(total, load(lists.inverse, first), splat(lists.bar[row]))
+    if hits:
+        store(dots, 0, total)
+    while hits:
+        lane = first_lane(hits)
+        hits &= hits - 1
+        if place[first + lane] < place[row]:
+            _offer(lists, first + lane, row, dots[lane])
+
+
+@leaf
 def _scan_panels(
     rows: Rows,
+    whole: Whole,
     lists: Lists,
     heavy: tuple[int, int],
     light: tuple[int, int],
     place: np.ndarray,
     panel: np.ndarray,
     slots: np.ndarray,
+    dots: np.ndarray,
 ) -> None:
     """Pair each row in the range `heavy` with the rows in `light` that have a later `place`.
 
-    64 rows at a time are made dense. Only their columns get a slot in the panel, and all other
-    columns share the zero slot, which keeps the panel in cache.
+    64 rows at a time are made dense, or 128 as bytes if the values are `whole`. Only their columns
+    get a slot in the panel, and all other columns share the zero slot, which keeps it in cache.
     """
     starts, columns, values = rows
-    dots = np.empty(LANES, np.float32)
+    width = 2 * LANES if whole.run else LANES
+    bytes_ = panel.view(np.int8)
     begin = light[0]
-    for first in range(heavy[0], heavy[1], LANES):
-        last = min(first + LANES, heavy[1])
+    for first in range(heavy[0], heavy[1], width):
+        last = min(first + width, heavy[1])
         used = 1
         for row in range(first, last):
             for at in range(starts[row], starts[row + 1]):
                 if slots[columns[at]] == 0:
-                    slots[columns[at]] = used * LANES
+                    slots[columns[at]] = used * width
                     used += 1
-                panel[slots[columns[at]] + row - first] = values[at]
+                if whole.run:
+                    bytes_[slots[columns[at]] + row - first] = whole.values[at]
+                else:
+                    panel[slots[columns[at]] + row - first] = values[at]
         while begin < light[1] and place[begin] <= place[first]:
             begin += 1
         for row in range(begin, light[1]):
-            total = splat(0.0)
-            for at in range(starts[row], starts[row + 1]):
-                total = multiply_add(splat(values[at]), load(panel, slots[columns[at]]), total)
-            hits = reaching(total, splat(lists.inverse[row]), load(lists.bar, first))
-            hits |= reaching(total, load(lists.inverse, first), splat(lists.bar[row]))
-            if hits:
-                store(dots, 0, total)
-            while hits:
-                lane = first_lane(hits)
-                hits &= hits - 1
-                if place[first + lane] < place[row]:
-                    _offer(lists, first + lane, row, dots[lane])
+            low = splat(0.0)
+            if whole.run:
+                high = splat(0.0)
+                for part in range(starts[row], starts[row + 1], whole.run):
+                    total = no_shorts()
+                    for at in range(part, min(part + whole.run, starts[row + 1])):
+                        total = add_products(whole.values[at], bytes_, slots[columns[at]], total)
+                    low, high = add_halves(total, low, high)
+                _offer_lanes(lists, place, first + LANES, row, high, dots)
+            else:
+                for at in range(starts[row], starts[row + 1]):
+                    low = multiply_add(splat(values[at]), load(panel, slots[columns[at]]), low)
+            _offer_lanes(lists, place, first, row, low, dots)
         for at in range(starts[first], starts[last]):
             slots[columns[at]] = 0
-        for slot in range(used):
-            store(panel, slot * LANES, splat(0.0))
+        panel[: used * width // (4 if whole.run else 1)] = 0
 
 
 @kernel
@@ -187,7 +213,7 @@ def _scan_postings(rows: Rows, lists: Lists, width: int, count: int, after: int)
 
 def _panel_rows(sides: list[Side]) -> int:
     """A bound on the slots that any panel needs."""
-    heaviest = max(np.sort(np.diff(side.rows.indptr))[-LANES:].sum() for side in sides)
+    heaviest = max(np.sort(np.diff(side.rows.indptr))[-2 * LANES :].sum() for side in sides)
     return int(min(heaviest, sides[0].rows.shape[1])) + 1
 
 
@@ -216,6 +242,11 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
     matrix = sp.vstack([side.rows for side in sides], format="csr")[order]
     floor = np.concatenate([side.floor for side in sides])
     norms = np.concatenate([side.norms for side in sides])[order]
+    rows = frozen_rows(matrix)
+    panels = prefers_panels(sides) if panels is None else panels
+    whole = NOT_WHOLE
+    if panels:
+        whole, norms = as_whole(rows, norms)
     bars = (floor[order] >> 32).astype(np.int32).view(np.float32) * norms * (1 - 1e-6)
     state = np.zeros(total, ROW)
     state["least"] = floor[order]
@@ -224,17 +255,16 @@ def nearest(sides: list[Side], k: int, panels: bool | None = None) -> list[np.nd
     lists = Lists(
         keys=np.empty((total, 2 * k), np.int64),
         rows=state,
-        bar=np.pad(np.maximum(bars, 1e-30).astype(np.float32), (0, LANES), constant_values=1),
-        inverse=np.pad((1 / norms).astype(np.float32), (0, LANES)),
+        bar=np.pad(np.maximum(bars, 1e-30).astype(np.float32), (0, 2 * LANES), constant_values=1),
+        inverse=np.pad((1 / norms).astype(np.float32), (0, 2 * LANES)),
     )
-    rows = frozen_rows(matrix)
-    if prefers_panels(sides) if panels is None else panels:
+    if panels:
         place = np.argsort(np.argsort(-counts[order], kind="stable"))
         panel = new_panel(_panel_rows(sides))
         slots = np.zeros(matrix.shape[1], np.uint32)
         ranges = [(0, split), (split, total)][: len(sides)]
         for heavy, light in zip(ranges, reversed(ranges), strict=True):
-            _scan_panels(rows, lists, heavy, light, place, panel, slots)
+            _scan_panels(rows, whole, lists, heavy, light, place, panel, slots, new_panel(1))
     else:
         _scan_postings(rows, lists, matrix.shape[1], split, total - len(sides[-1]))
     _finish(lists, order, best := np.zeros((total, k), np.int64))

@@ -40,6 +40,11 @@ def leaf(function: Callable[..., Any]) -> Any:
     return kernel(function, _nrt=False)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of a kernel that is compiled into it, so that vectors stay in their registers."""
+    return kernel(function, inline="always")
+
+
 def frozen(array: np.ndarray, dtype: type) -> np.ndarray:
     """A contiguous read-only view. Kernels take inputs in this one form, so each compiles once."""
     view: np.ndarray = np.ascontiguousarray(array, dtype).view()

@@ -1,4 +1,4 @@
-"""64 floats as one Numba value, which LLVM keeps in vector registers on any CPU."""
+"""64 floats, or 128 short integers, as one Numba value that LLVM keeps in vector registers."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from acu_spark.device.panels import LANES
 intrinsic: Any = extending.intrinsic  # Callers leave out the first argument, which is Numba's.
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_SHORTS = ir.VectorType(ir.IntType(16), 2 * LANES)
 
 
 class _Lanes(types.Type):
@@ -26,6 +27,19 @@ _lanes = _Lanes("lanes")
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, numba_type: Any) -> None:
         super().__init__(manager, numba_type, _VECTOR)
+
+
+class _Shorts(types.Type):
+    pass
+
+
+_shorts = _Shorts("shorts")
+
+
+@register_model(_Shorts)
+class _ShortsModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _SHORTS)
 
 
 def new_panel(rows: int) -> np.ndarray:
@@ -80,6 +94,44 @@ def multiply_add(_typing: Any, left: Any, right: Any, total: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args)
 
     return _lanes(_lanes, _lanes, _lanes), emit
+
+
+@intrinsic
+def no_shorts(_typing: Any) -> Any:
+    """128 zeros."""
+    return _shorts(), lambda *_: _SHORTS(None)
+
+
+@intrinsic
+def add_products(_typing: Any, value: Any, array: Any, at: Any, total: Any) -> Any:
+    """`value * array[at : at + 128] + total`, for a flat int8 array."""
+
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bytes_ = ir.VectorType(ir.IntType(8), _SHORTS.count).as_pointer()
+        address = builder.bitcast(_address(context, builder, array, args[1], args[2]), bytes_)
+        line = builder.sext(builder.load(address, align=1), _SHORTS)
+        first = builder.insert_element(_SHORTS(None), args[0], ir.IntType(32)(0))
+        places = ir.VectorType(ir.IntType(32), _SHORTS.count)(None)
+        return builder.add(builder.mul(builder.shuffle_vector(first, first, places), line), args[3])
+
+    return _shorts(types.int16, array, types.int64, _shorts), emit
+
+
+@intrinsic
+def add_halves(_typing: Any, shorts: Any, low: Any, high: Any) -> Any:
+    """`low + shorts[:64]` and `high + shorts[64:]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        sums = []
+        for half, total in enumerate(args[1:]):
+            places = ir.VectorType(ir.IntType(32), LANES)(
+                list(range(half * LANES, (half + 1) * LANES))
+            )
+            floats = builder.sitofp(builder.shuffle_vector(args[0], args[0], places), _VECTOR)
+            sums.append(builder.fadd(total, floats))
+        return context.make_tuple(builder, signature.return_type, sums)
+
+    return types.UniTuple(_lanes, 2)(_shorts, _lanes, _lanes), emit
 
 
 @intrinsic

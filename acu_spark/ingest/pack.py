@@ -85,7 +85,8 @@ def latest(rows: Rows, width: int, odd_times: list[str]) -> tuple[sp.csr_array, 
     those the highest."""
     pairs = rows.users.astype(np.int64) * width + rows.items
     order = rating_order(pairs, rows.times, rows.ratings)
-    stands = np.diff(pairs[order], append=-1) != 0
+    ordered = pairs[order]
+    stands = np.append(ordered[1:] != ordered[:-1], True)
     if not stands.all():
         if odd_times and rows.ratings is not None:
             raise AcuError(

@@ -15,7 +15,8 @@ def rating_order(
     """
     nearly_sorted = np.count_nonzero(pairs[1:] < pairs[:-1]) < len(pairs) // 10
     order = np.argsort(pairs, kind="stable" if nearly_sorted else None)
-    again = np.diff(pairs[order]) == 0
+    ordered = pairs[order]
+    again = ordered[1:] == ordered[:-1]
     if again.any():
         repeated = np.append(again, False) | np.append(False, again)
         rows = order[repeated]
