@@ -1,8 +1,9 @@
 """Read --ratings for a command that learns from them."""
 
 import zlib
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
+import numpy as np
 import pyarrow as pa
 
 from acu_spark import __version__
@@ -21,6 +22,7 @@ class Ratings:
     data: Dataset
     user_type: pa.DataType
     links: Input | None  # from --trust
+    times: Blocks[np.ndarray | None] | None  # kept apart, so that no stage takes them needlessly
 
     def write(self, job: Job, name: str, tables: Blocks[pa.Table]) -> None:
         """Write one of the tables of `table_schemas`."""
@@ -75,4 +77,4 @@ def read_ratings(job: Job) -> Ratings:
     _tell(job, data, read)
     if job.last_model and not job.settings.force:
         check_size(job.last_model, data.ratings)
-    return Ratings(data, read.user_type, links)
+    return Ratings(replace(data, times=None), read.user_type, links, data.times)

@@ -12,15 +12,14 @@ from acu_spark.blocks import Blocks, map_blocks
 from acu_spark.commands import solvers
 from acu_spark.commands.job import Job
 from acu_spark.commands.ratings import read_ratings
-from acu_spark.commands.select_core import choose_core, warn_of_cost
+from acu_spark.commands.select_core import choose_core, count_votes, warn_of_cost
 from acu_spark.commands.text_tables import curve_lines, error_lines
 from acu_spark.core.curve import CURVE, core_curve
 from acu_spark.core.marking import without_core
-from acu_spark.core.ranking import core_count, votes
+from acu_spark.core.ranking import core_count
 from acu_spark.errors import AcuError
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.neighbors.search import Comparison, item_neighbors, user_neighbors
-from acu_spark.neighbors.tables import neighbor_pairs
 from acu_spark.paper import solver
 from acu_spark.paper.errors import COLUMNS, PaperErrors, default_acus
 from acu_spark.paper.row_blocks import Drawn, RowBlocks, block_total, spectrum
@@ -71,11 +70,11 @@ def _select_cores(experiment: Experiment) -> dict[Variant, Dataset]:
         boolean = values == "boolean"
         how = Comparison(job.settings.neighbors, boolean, not boolean, job.settings.block_ratings)
         for items in (item_neighbors(data, how), None):
-            pairs = neighbor_pairs(user_neighbors(data, how, items).store())
+            lists = user_neighbors(data, how, items).store()
             for method in ("frequency", "rank"):
                 variant = (items is not None, values, method)
                 wanted = size if variant == PICKS else max(size, 2 * experiment.acus)
-                cores[variant] = choose_core(job, data, [votes(pairs, method)], wanted).data
+                cores[variant] = choose_core(job, data, [count_votes(lists, method)], wanted).data
     return cores
 
 

@@ -6,17 +6,19 @@ from functools import partial
 
 import pyarrow as pa
 
+from acu_spark.blocks import Blocks, map_blocks
 from acu_spark.commands.job import Job
 from acu_spark.commands.ratings import Ratings, read_ratings
 from acu_spark.core.marking import Core, core_ratings, mark_core
-from acu_spark.core.ranking import Scores, core_count, rank_users, trusted_users, votes
-from acu_spark.core.scores import SCORES, linear_scores
+from acu_spark.core.ranking import Scores, core_count, rank_users, trusted_users
+from acu_spark.core.scores import SCORES, VOTE, linear_scores, votes
 from acu_spark.errors import AcuError
 from acu_spark.ingest.chunks import Chunk
 from acu_spark.ingest.dataset import Dataset
 from acu_spark.ingest.numbering import match_users, user_numbers
 from acu_spark.neighbors.search import Comparison, item_neighbors, user_neighbors
-from acu_spark.neighbors.tables import item_table, neighbor_pairs, user_table
+from acu_spark.neighbors.tables import item_table, user_table
+from acu_spark.neighbors.tiles import Lists
 from acu_spark.settings.methods import LINEAR
 from acu_spark.spark.engine import as_rows
 
@@ -35,6 +37,10 @@ def warn_of_cost(users: int, hidden: bool, advice: str) -> None:
         )
 
 
+def count_votes(lists: Blocks[Lists], ballot: str) -> Scores:
+    return Scores(as_rows(map_blocks(votes, lists.each(), ballot), SCORES), VOTE, weight=0.5)
+
+
 def _votes(job: Job, ratings: Ratings, ballot: str) -> Scores:
     """Write both tables of neighbours, and count the users' votes."""
     settings = job.settings
@@ -50,8 +56,8 @@ def _votes(job: Job, ratings: Ratings, ballot: str) -> Scores:
     hidden = items if settings.hidden_ratings else None
     users = job.stage("Finding user neighbours", user_neighbors, data, how, hidden)
     numbers = user_numbers(data, ratings.user_type)
-    job.write.frame("user_neighbors", user_table(neighbor_pairs(users), numbers, data.users))
-    return votes(neighbor_pairs(users), ballot)
+    job.write.frame("user_neighbors", user_table(users, numbers, data.users))
+    return count_votes(users, ballot)
 
 
 def _link_rows(chunk: Chunk) -> pa.Table:

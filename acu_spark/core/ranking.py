@@ -1,18 +1,14 @@
-"""Count votes and rank the core, by Spark's aggregations and joins.
+"""Add up the scores and rank the core, by Spark's aggregations and joins.
 
 A user is a number here, in order of id, so ties go to the smaller id.
 """
 
-import math
 import operator
 from dataclasses import dataclass
 from functools import reduce
 
 from pyspark.sql import DataFrame, Window
 from pyspark.sql import functions as F
-
-VOTE = math.lcm(*range(1, 23))  # Votes are whole multiples of 1 / VOTE, so their sums are exact.
-BALLOTS = {"rank": "1 / rank", "frequency": "1D", "similarity": "cast(similarity AS double)"}
 
 
 @dataclass(frozen=True)
@@ -22,17 +18,6 @@ class Scores:
     table: DataFrame
     unit: float = 1.0
     weight: float = 1.0  # in a blend of several
-
-
-def votes(pairs: DataFrame, ballot: str) -> Scores:
-    """Each user's places in others' lists, worth 1 / rank, 1 or the similarity.
-
-    Args:
-        pairs: `neighbor, rank, similarity`.
-        ballot: A key of `BALLOTS`.
-    """
-    table = pairs.selectExpr("neighbor AS user", f"rint({VOTE}D * ({BALLOTS[ballot]})) AS score")
-    return Scores(table, VOTE, 0.5)
 
 
 def trusted_users(links: DataFrame) -> DataFrame:

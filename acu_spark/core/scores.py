@@ -1,4 +1,4 @@
-"""Scores for the core that take time in proportion to the ratings. Each is a table of `SCORES`."""
+"""Users' scores for the core, as tables of `SCORES` whose rows Spark then adds up."""
 
 import math
 from collections.abc import Iterator
@@ -12,12 +12,25 @@ from acu_spark.algorithms import informative, sparse
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, send_blocks
 from acu_spark.device import Device
 from acu_spark.ingest.dataset import Dataset, UserBlock, group
+from acu_spark.neighbors.tiles import Lists
 from acu_spark.training.affinity import affinity_svd, damped_rows
 from acu_spark.training.samples import sample_draws
 from acu_spark.training.svd import Svd
 
 SCORES = pa.schema({"user": pa.int32(), "score": pa.float64()})
+VOTE = math.lcm(*range(1, 23))  # Votes are whole multiples of 1 / VOTE, so their sums are exact.
 SHARD_USERS = 20_000  # The greedy choice is quadratic in these, and so linear in all users.
+
+
+def votes(lists: Lists, ballot: str) -> pa.Table:
+    """What some users give their neighbours, times `VOTE`.
+
+    A place in a list is worth 1 / rank by "rank", 1 by "frequency", and the cosine by "similarity".
+    """
+    rows, neighbors, ranks, similarities = lists.entries()
+    worth = {"rank": 1 / ranks, "frequency": np.ones(len(rows)), "similarity": similarities}
+    sums = np.bincount(neighbors, np.rint(VOTE * worth[ballot].astype(float)))
+    return pa.table({"user": np.flatnonzero(sums), "score": sums[sums > 0]})
 
 
 def _resource(counts: np.ndarray, users: int) -> np.ndarray:

@@ -88,6 +88,7 @@ class Dataset:
     """A table of ratings. Users are numbered through the blocks, and items as in `item_ids`."""
 
     blocks: Blocks[UserBlock]
+    user_ids: Blocks[pa.Array]  # those of each block again, to be read without the ratings
     item_ids: pa.Array
     summary: Summary
     rated: bool  # If not, every rating is 1.
@@ -95,8 +96,9 @@ class Dataset:
 
     @classmethod
     def store(cls, blocks: Blocks[UserBlock], item_ids: pa.Array, rated: bool) -> "Dataset":
-        stored, summaries = unzip(blocks.map(lambda block: (block, Summary.of(block))), 2)
-        return cls(stored, item_ids, summaries.sum(), rated)
+        parts = blocks.map(lambda block: (block, block.ids, Summary.of(block)))
+        stored, user_ids, summaries = unzip(parts, 3)
+        return cls(stored, user_ids, item_ids, summaries.sum(), rated)
 
     @classmethod
     def of_matrix(cls, engine: Engine, ratings: sp.csr_array, rated: bool) -> "Dataset":

@@ -102,12 +102,12 @@ def latest(rows: Rows, width: int, odd_times: list[str]) -> tuple[sp.csr_array, 
 
 def _pack(
     pieces: Iterator[Rows], width: int, odd_times: list[str]
-) -> tuple[UserBlock, np.ndarray | None, Summary]:
+) -> tuple[UserBlock, pa.Array, np.ndarray | None, Summary]:
     rows = joined(pieces)
     assert rows
     ratings, times = latest(rows, width, odd_times)
     block = UserBlock.of(rows.user_ids, ratings)
-    return block, times, Summary.of(block)
+    return block, block.ids, times, Summary.of(block)
 
 
 def pack(read: Input, count: int) -> Dataset:
@@ -125,5 +125,5 @@ def pack(read: Input, count: int) -> Dataset:
     count = len(cuts) + 1
     pieces = send_blocks(count, _cut, read.chunks.each(), read.user_type, item_ids, locate, count)
     packed = map_blocks(_pack, pieces.grouped(), len(item_ids) + 1, read.survey.odd_times)
-    blocks, times, summaries = unzip(packed, 3)
-    return Dataset(blocks, item_ids, summaries.sum(), read.survey.rated, times)
+    blocks, user_ids, times, summaries = unzip(packed, 4)
+    return Dataset(blocks, user_ids, item_ids, summaries.sum(), read.survey.rated, times)

@@ -15,7 +15,7 @@ from acu_spark.device import keys
 from acu_spark.ingest.dataset import BLOCK_USERS, Dataset, UserBlock, balanced_cuts
 from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
 
-SIDE_RATINGS = 2_750_000  # the most in one side of a tile
+SIDE_RATINGS = 5_500_000  # the most in one side of a tile
 LEAST_SIDE_RATINGS = 100_000  # Smaller sides cost more to send than to search.
 
 
@@ -31,7 +31,9 @@ class Comparison:
     def values(self, block: UserBlock) -> sp.csr_array:
         if self.boolean:
             return sparse.pattern(block.ratings)
-        return paper.centred(block.ratings) if self.center else block.ratings
+        rows = paper.centred(block.ratings) if self.center else block.ratings
+        narrow = rows.data.astype(np.float32)  # Half the memory, where that changes nothing.
+        return sparse.refill(rows, narrow) if np.array_equal(narrow, rows.data) else rows
 
     def length(self, rows: int, spare: int = 0) -> int:
         return max(min(self.neighbors + spare, rows - 1), 1)

@@ -1,12 +1,10 @@
 """Neighbour lists as plain rows."""
 
-import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from acu_spark.blocks import Blocks
-from acu_spark.device import keys
 from acu_spark.neighbors.tiles import Lists
 from acu_spark.spark.engine import as_rows
 
@@ -17,14 +15,7 @@ PAIRS = pa.schema(
 
 
 def _pairs(lists: Lists) -> pa.Table:
-    rows, places = np.nonzero(lists.keys > 0)
-    similarities, neighbors = keys.unpack(lists.keys[rows, places])
-    return pa.table([lists.first + rows, neighbors, places + 1, similarities], PAIRS.names)
-
-
-def neighbor_pairs(lists: Blocks[Lists], *columns: str) -> DataFrame:
-    """`row, neighbor, rank, similarity`, or some of these. Rows are numbers, and not ids."""
-    return as_rows(lists.map(_pairs), pa.schema(map(PAIRS.field, columns or PAIRS.names)))
+    return pa.table(list(lists.entries()), PAIRS.names)
 
 
 def item_table(lists: Lists, item_ids: pa.Array) -> pa.Table:
@@ -34,9 +25,9 @@ def item_table(lists: Lists, item_ids: pa.Array) -> pa.Table:
     return named.append_column("neighbor_id", item_ids.take(pairs["neighbor"]))
 
 
-def user_table(pairs: DataFrame, numbers: DataFrame, users: int) -> DataFrame:
-    """The table `user_neighbors`, from `neighbor_pairs` and `user_numbers`."""
+def user_table(lists: Blocks[Lists], numbers: DataFrame, users: int) -> DataFrame:
+    """The table `user_neighbors`. Spark joins the lists to the ids in `user_numbers`."""
     numbers = F.broadcast(numbers) if users <= BROADCAST_USERS else numbers
-    named = pairs.join(numbers.toDF("row", "user_id"), "row")
+    named = as_rows(lists.map(_pairs), PAIRS).join(numbers.toDF("row", "user_id"), "row")
     named = named.join(numbers.toDF("neighbor", "neighbor_id"), "neighbor")
     return named.select("user_id", "neighbor_id", "rank", "similarity")

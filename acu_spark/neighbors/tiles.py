@@ -6,7 +6,7 @@ the whole search is one query.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -18,6 +18,7 @@ from acu_spark.device import Device, keys
 from acu_spark.device.cpu_heaps import merge
 from acu_spark.device.tile import Side
 
+FEW_BLOCKS = 5  # that all meet in one wave
 Tiles = list[tuple[int, int]]
 
 
@@ -35,6 +36,12 @@ class Lists:
 
     first: int
     keys: np.ndarray  # (rows, k) of `device.keys`, the best first, and 0 for an empty place
+
+    def entries(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The row, the neighbour, the rank from 1 and the similarity of each place in a list."""
+        rows, places = np.nonzero(self.keys > 0)
+        similarities, neighbors = keys.unpack(self.keys[rows, places])
+        return self.first + rows, neighbors, places + 1, similarities
 
     def matrix(self, width: int) -> sp.csr_array:
         """The (rows, width) similarities, whose entries are in order of rank."""
@@ -66,7 +73,8 @@ def waves(blocks: int) -> list[Tiles]:
     found = []
     first = 1
     while first <= blocks // 2:
-        gaps = range(first, min(3 * first - 2, blocks // 2) + 1)
+        last = blocks // 2 if blocks <= FEW_BLOCKS else min(3 * first - 2, blocks // 2)
+        gaps = range(first, last + 1)
         pairs = combinations(range(blocks), 2)
         found.append([(a, b) for a, b in pairs if min(b - a, blocks - b + a) in gaps])
         first = gaps.stop
@@ -111,11 +119,14 @@ def _search_tile(
     sides: Iterator[_Search],
     tiles: Tiles,
     k: int,
+    last_wave: bool,
 ) -> Iterator[tuple[int, _Found]]:
     searches = list(sides)
     results = _nearest(device, hidden, searches, k)
     for block, search, found in zip(tiles[tile], searches, results, strict=True):
         hits = found > 0
+        if last_wave:  # Then the rows need not travel on.
+            search = replace(search, block=replace(search.block, rows=search.block.rows[:0]))
         yield block, _Found(hits.sum(axis=1), found[hits], search if search.carried else None)
 
 
@@ -141,10 +152,12 @@ def nearest_rows(
     """
     filler = hidden.shared() if hidden else None
     searches = map_blocks(_search_alone, DEVICE, filler, matrix.each(), k)
-    for tiles in waves(matrix.count):
+    plan = waves(matrix.count)
+    for tiles in plan:
         sides = send_blocks(len(tiles), _join_tiles, BLOCK, searches.each(), tiles)
+        common = (tiles, k, tiles is plan[-1])
         found = send_blocks(
-            matrix.count, _search_tile, DEVICE, filler, BLOCK, sides.grouped(), tiles, k
+            matrix.count, _search_tile, DEVICE, filler, BLOCK, sides.grouped(), *common
         )
         searches = map_blocks(_merge, found.grouped())
     return searches.map(lambda search: Lists(search.block.first, search.best))

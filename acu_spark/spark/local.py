@@ -6,12 +6,14 @@ import shutil
 from pathlib import Path
 
 from acu_spark.errors import AcuError
+from acu_spark.spark import jvm
 
 GIB = 1 << 30
 LOGGING = Path(__file__).with_name("log4j2.properties")
+JAVA_LOGGING = f"-Dlog4j2.configurationFile={LOGGING.as_uri()}"
 QUIET = {
     "spark.ui.showConsoleProgress": "false",
-    "spark.driver.defaultJavaOptions": f"-Dlog4j2.configurationFile={LOGGING.as_uri()}",
+    "spark.driver.defaultJavaOptions": JAVA_LOGGING,
 }
 ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
 
@@ -27,7 +29,7 @@ def _memory() -> int:
 
 
 def sized() -> dict[str, str]:
-    """A task for each core that has a GiB. The JVM only reads, so most memory is left to Python."""
+    """A task for each core that has a GiB. Most memory is left to Python."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
@@ -36,6 +38,11 @@ def sized() -> dict[str, str]:
     return {
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{heap}g",
+        "spark.driver.defaultJavaOptions": f"{JAVA_LOGGING} {jvm.options()}",
+        "spark.python.daemon.module": "acu_spark.spark.daemon",
+        "spark.shuffle.compress": "false",  # Packed blocks hardly shrink.
+        "spark.sql.adaptive.enabled": "false",  # Steps set their own numbers of tasks.
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.python.unix.domain.socket.enabled": "true",
         "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",  # The default has no zone.
         "spark.sql.shuffle.partitions": str(2 * tasks),

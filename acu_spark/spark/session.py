@@ -6,12 +6,21 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from pyspark.errors import PySparkException
 from pyspark.sql import SparkSession
 
 from acu_spark.errors import AcuError
 from acu_spark.spark import local
+
+# Settings of a session that the product starts. They change its speed, and never a result.
+TUNING = {
+    # At this value Spark 4 does not weigh an Arrow batch anew after each row, which takes longer
+    # than reading the row. Our batches are bounded by their number of rows.
+    "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+}
 
 
 def reason(error: BaseException) -> str:
@@ -122,6 +131,9 @@ def spark_session(name: str, catalog: bool = False) -> Iterator[SparkSession]:
         builder = builder.enableHiveSupport()
     spark = _start(builder)
     try:
+        for option, value in TUNING.items():
+            with suppress(PySparkException):  # Serverless refuses most settings.
+                spark.conf.set(option, value)
         yield spark
     finally:
         if "DATABRICKS_RUNTIME_VERSION" not in os.environ:

@@ -8,7 +8,7 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from acu_spark.spark import local
+from acu_spark.spark import jvm, local
 
 PACKAGE = Path(__file__).parents[1]
 WITH_VALUE = """archives conf deploy-mode driver-class-path driver-cores driver-java-options
@@ -50,6 +50,14 @@ def _configured(options: Options) -> dict[str, str]:
     return found | {key: given[name] for key, name in named.items() if name in given}
 
 
+def _master(configured: dict[str, str]) -> str:
+    return configured.get("spark.master", os.environ.get("MASTER", "local"))
+
+
+def _is_local(configured: dict[str, str]) -> bool:
+    return _master(configured).partition("[")[0] == "local" and "spark.remote" not in configured
+
+
 def pack(folder: str) -> str:
     """Zip the package, for --py-files."""
     with zipfile.ZipFile(path := f"{folder}/acu_spark.zip", "w") as archive:
@@ -62,13 +70,13 @@ def pack(folder: str) -> str:
 def complete(options: Options, folder: str) -> tuple[Options, dict[str, str]]:
     """The user's options with the defaults that they leave open, and environment defaults."""
     configured = _configured(options)
-    master = configured.get("spark.master", os.environ.get("MASTER", "local"))
+    master = _master(configured)
     defaults, environment = {}, {}
     if configured.get("spark.submit.deployMode") != "cluster":
         defaults, environment = dict(local.QUIET), {"PYSPARK_DRIVER_PYTHON": sys.executable}
     if master.startswith(("local", "spark:")):
         environment["PYSPARK_PYTHON"] = sys.executable
-    if master.partition("[")[0] == "local" and "spark.remote" not in configured:
+    if _is_local(configured):
         defaults |= local.sized()
         environment |= local.ENVIRONMENT
     else:
@@ -93,6 +101,8 @@ def main() -> None:
         )
     if {"-h", "--help"} & set(job):
         os.execv(sys.executable, [sys.executable, *job])
+    if _is_local(_configured(options)):
+        jvm.prepare()
     with tempfile.TemporaryDirectory() as folder:
         options, environment = complete(options, folder)
         own = Path(os.environ.get("SPARK_HOME", os.devnull), "bin", "spark-submit")

@@ -1,0 +1,12 @@
+"""Spark's daemon for local Python workers. Each inherits the package, loaded once."""
+
+import runpy
+from importlib import import_module
+
+from acu_spark.device.memory import keep_freed_memory
+
+if __name__ == "__main__":
+    for name in ("acu_spark.spark.tasks", "acu_spark.device.cpu", "acu_spark.evaluation.scoring"):
+        import_module(name)
+    keep_freed_memory()
+    runpy.run_module("pyspark.daemon", run_name="__main__")

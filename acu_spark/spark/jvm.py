@@ -1,0 +1,58 @@
+"""Options of a local JVM, which spends much of a short job loading and compiling classes."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import zlib
+from importlib.util import find_spec
+from pathlib import Path
+
+OPTIONS = (
+    "-XX:+UseParallelGC",
+    # The loops over rows reach these counts at once, and the planner's methods seldom do.
+    "-XX:Tier4InvocationThreshold=150000",
+    "-XX:Tier4MinInvocationThreshold=15000",
+    "-XX:Tier4CompileThreshold=300000",
+    "-XX:Tier4BackEdgeThreshold=200000",
+    "-Xlog:disable",  # An archive that no longer fits is passed over without a word.
+)
+
+
+def _archive() -> Path:
+    """The class archive for this Spark and this Java, in the Python environment."""
+    spark = find_spec("pyspark")
+    homes = (os.environ.get("SPARK_HOME"), spark and spark.origin, os.environ.get("JAVA_HOME"))
+    installed = [(home, os.stat(home).st_mtime) for home in homes if home and os.path.exists(home)]
+    return Path(sys.prefix, f"acu-spark-classes-{zlib.crc32(repr(installed).encode()):08x}.jsa")
+
+
+def options() -> str:
+    archive = _archive()
+    shared = [f'"-XX:SharedArchiveFile={archive}"'] * (
+        archive.exists() and archive.stat().st_size > 0
+    )
+    return " ".join([*OPTIONS, *shared])
+
+
+def prepare() -> None:
+    """Once, run the built-in sample to compile the kernels and archive the classes that it loads.
+
+    The archive takes about 200 MB. If it cannot be made, an empty one stops further attempts.
+    """
+    archive = _archive()
+    if archive.exists() or not os.access(archive.parent, os.W_OK):
+        return
+    print("Preparing Spark and the kernels. This takes about a minute, once.", file=sys.stderr)
+    for outdated in archive.parent.glob("acu-spark-classes-*.jsa"):
+        outdated.unlink(missing_ok=True)
+    archive.touch()
+    with tempfile.TemporaryDirectory(dir=archive.parent) as folder:
+        draft = Path(folder, archive.name)
+        job = Path(folder, "sample.py")
+        job.write_text("from acu_spark.cli import job\njob('condense')\n")
+        dump = f'spark.driver.extraJavaOptions="-XX:ArchiveClassesAtExit={draft}"'
+        words = [job, "--output", f"{folder}/output", "--device", "cpu", "--conf", dump]
+        command = [sys.executable, "-m", "acu_spark.spark.submit", *map(str, words)]
+        if subprocess.run(command, capture_output=True).returncode == 0 and draft.exists():
+            draft.replace(archive)
