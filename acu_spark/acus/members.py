@@ -39,7 +39,8 @@ class VectorSums:
     @classmethod
     def of(cls, device: Device, vectors: tuple, labels: np.ndarray, acus: int) -> "VectorSums":
         """`vectors` are what `acu_rows.user_vectors` gives."""
-        sums = (kmeans.cluster_sums(device, device.put(one), labels, acus) for one in vectors)
+        clusters = kmeans.members(device, labels, acus)
+        sums = (device.product(clusters, device.put(one)) for one in vectors)
         return cls(np.bincount(labels, minlength=acus), *map(device.get, sums))
 
     def __add__(self, other: "VectorSums") -> "VectorSums":
@@ -111,7 +112,7 @@ def _enrol(
         labels[one.rows] = first + one.labels
     centres = np.concatenate([one.centres for one in replies])
     distances = np.linalg.norm(users.points - centres[labels], axis=1)
-    _, affinities = acu_rows.user_vectors(device, replace(model, rating=None), block.ratings)
+    affinities = acu_rows.user_affinities(device, model, block.ratings)
     clusters = Clusters(
         np.arange(len(counts)).repeat(counts),
         centres,

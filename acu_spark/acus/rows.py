@@ -10,8 +10,8 @@ from acu_spark.acus.members import Clusters
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.acu_rows import AcuRows
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.blocks import DEVICE, Blocks, map_blocks
-from acu_spark.device import Device
+from acu_spark.blocks import Blocks, map_blocks
+from acu_spark.device import pick_device
 from acu_spark.ingest.dataset import Dataset
 from acu_spark.storage.users import to_lists
 
@@ -40,17 +40,16 @@ def spread_rows(model: Blocks[Predictor], clusters: Clusters) -> Blocks[AcuRows]
     return model.map(lambda predictor: AcuRows.spread(predictor, *means, users)).store()
 
 
-def _dense(
-    device: Device, model: Predictor, rows: AcuRows, span: int, spans: list[slice]
-) -> DenseRows:
-    return DenseRows(*rows.dense(device, model, spans[span]))
+def _dense(model: Predictor, rows: AcuRows, span: int, spans: list[slice]) -> DenseRows:
+    """On every core, since the product takes less time than what follows it on the host."""
+    return DenseRows(*rows.dense(pick_device("cpu"), model, spans[span]))
 
 
 def dense_rows(
     model: Blocks[Predictor], rows: Blocks[AcuRows], spans: list[slice]
 ) -> Blocks[DenseRows]:
     numbers = model.engine.distribute(range(len(spans)))
-    return map_blocks(_dense, DEVICE, model.shared(), rows.shared(), numbers.each(), spans)
+    return map_blocks(_dense, model.shared(), rows.shared(), numbers.each(), spans)
 
 
 def acu_factors(rows: AcuRows, clusters: Clusters) -> pa.Table:

@@ -12,6 +12,7 @@ from acu_spark.acus.rows import acu_factors, acu_spans, dense_rows, spread_rows
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.blocks import Blocks
 from acu_spark.ingest.dataset import Dataset
+from acu_spark.training.resident import uploaded
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ def cluster(
     data: Dataset, model: Blocks[Predictor], plan: Plan, earlier: Earlier | None
 ) -> Clustered:
     """Give each user an ACU. The `earlier` ACUs carry on, if they can."""
+    data = uploaded(data)
     users = locate_users(data, model, plan.seed)
     carried = recluster(users, earlier, plan) if earlier else None
     members, clusters = enrol_members(data, model, users, carried or cluster_users(users, plan))

@@ -20,7 +20,7 @@ def run(job: Job) -> None:
     evaluate(job, subject)
     facts = {
         "seconds": dict(job.seconds),
-        "devices": job.devices.result(),
+        "devices": job.device_facts()["devices"],
         "scored_users": job.facts["scored_users"],
         "synthetic": is_sample(trained.facts),
         "run_id": job.run.id,

@@ -1,7 +1,7 @@
 """`evaluate`: a model beside its baselines."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -121,8 +121,9 @@ def _measure_paper(job: Job, subject: Subject, splits: Blocks[Split]) -> None:
 
 def evaluate(job: Job, subject: Subject, given: Blocks[Split] | None = None) -> None:
     """Score the `given` users, or else the test users."""
-    scores, splits = job.stage(
-        "Evaluating", score_all, subject.model, subject.users, subject.setup, given
+    setup = replace(subject.setup, blocks=1) if job.resident else subject.setup
+    scores, splits = job.gpu_stage(
+        "Evaluating", score_all, subject.model, subject.users, setup, given
     )
     rows = scores.rows()
     job.write.rows("metrics", rows, METRICS)

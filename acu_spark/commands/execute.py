@@ -44,7 +44,7 @@ def execute(
             )
         facts = {
             "settings": settings.used_by(command),
-            "devices": devices.result(),
+            **job.device_facts(),
             "stage_seconds": job.seconds,
             "resumed_stages": job.resumed,
             **job.facts,

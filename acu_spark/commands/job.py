@@ -4,17 +4,18 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager
-from functools import cached_property, partial
+from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
 from pyspark.sql import SparkSession
 
-from acu_spark.blocks import DEVICE, map_blocks
+from acu_spark.device import costs
 from acu_spark.ingest.chunks import Input, read_input
+from acu_spark.ingest.dataset import SMALL_RATINGS
 from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
-from acu_spark.spark.engine import SparkEngine
+from acu_spark.spark.gpu_engine import GpuEngine, Probe
 from acu_spark.spark.session import task_errors
 from acu_spark.spark.stages import find_stage, run_stage
 from acu_spark.spark.writer import TableWriter
@@ -28,6 +29,13 @@ P = ParamSpec("P")
 log = logging.getLogger(__name__)
 
 
+def _unless_full(work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> list[T]:
+    """The result, or nothing if memory ran out."""
+    with suppress(MemoryError):
+        return [work(*args, **kwargs)]
+    return []
+
+
 class Job:
     """One run of a command on Spark."""
 
@@ -39,7 +47,7 @@ class Job:
         self.live = live
         self.run = live.run
         self.inputs = SparkInputs(spark, settings, sources)
-        self.engine = SparkEngine(spark, self.run.work, settings.device)
+        self.engine = GpuEngine(spark, self.run.work, settings.device)
         self.write = TableWriter(self.engine, self.run.folder)
         self.facts: dict[str, Any] = {}  # for the manifest
         self.seconds: dict[str, float] = {}  # by stage
@@ -47,17 +55,39 @@ class Job:
         self.summary: list[str] = []
         self.last_model: StoredModel | None = None  # in the output, if this job will replace it
         self.small = False  # whether `stage` runs each stage inside one task
+        self.gpu_memory = 0  # of the smallest card, once the job is placed on GPUs
+        self.resident = False  # whether one card holds the table, for `gpu_stage`
+        self._spared: Probe | None = None  # the CPU, if the table is too small for a GPU
 
-    @cached_property
-    def devices(self) -> Future[list[str]]:
-        """What tasks compute on. It fails if they lack the one that was asked for."""
-        return self.engine.in_background(self._find_devices)
+    @property
+    def devices(self) -> Future[list[Probe]]:
+        """What tasks can compute on. It fails if they lack the one that was asked for."""
+        return self.engine.probes
 
-    def _find_devices(self) -> list[str]:
-        tasks = self.engine.scan(self.spark.range(2, numPartitions=2))
-        with self.engine.monitor.described("Finding the devices"):
-            names = map_blocks(lambda device, _: device.name, DEVICE, tasks.each()).collect()
-        return sorted(set(names))
+    def device_facts(self) -> dict[str, Any]:
+        """What tasks compute on, and why, for the manifest."""
+        probes = self.devices.result()
+        probes = [self._spared] if self._spared else probes
+        return {
+            "devices": sorted({probe.name for probe in probes}),
+            "device_reason": "; ".join(sorted({probe.reason for probe in probes})),
+        }
+
+    def spare_gpus(self, ratings: int) -> None:
+        """`--device auto` leaves a small table on the CPU, which is done before CUDA starts."""
+        if self.settings.device == "auto" and ratings <= SMALL_RATINGS:
+            self._spared = Probe("cpu", f"up to {SMALL_RATINGS:,} ratings are too few for a GPU")
+            self.engine.device = "cpu"
+
+    def place(self, ratings: int, users: int, items: int) -> None:
+        """Decide how the stages on a packed table use the GPUs, and say so."""
+        if self.settings.device == "cpu":
+            return
+        probes = [self._spared] if self._spared else self.devices.result()
+        for name, reason in sorted({(probe.name, probe.reason) for probe in probes}):
+            log.info("Computing on the %s: %s.", name.upper(), reason)
+        self.gpu_memory = min(probe.memory for probe in probes)
+        self.resident = costs.fits(self.gpu_memory, ratings, users, items)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -87,6 +117,19 @@ class Job:
         if self.small:
             return self.spark_stage(name, lambda: self.engine.in_one_task(work, *args, **kwargs))
         return self.spark_stage(name, work, *args, **kwargs)
+
+    def gpu_stage(self, name: str, work: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A `stage` that is one task if a card holds the table, and is split if it runs out."""
+        if not self.resident:
+            return self.stage(name, work, *args, **kwargs)
+
+        def attempt() -> T:
+            for result in self.engine.in_one_task(_unless_full, work, *args, **kwargs):
+                return result
+            log.warning("%s ran out of memory in one task, and is split into several.", name)
+            return work(*args, **kwargs)
+
+        return self.spark_stage(name, attempt)
 
     def read(self, name: str, feedback: str) -> Input:
         """Read an input once. The first one read is the run's input in the manifest."""

@@ -70,11 +70,13 @@ def read_ratings(job: Job) -> Ratings:
     links = job.read("trust", "pairs") if job.inputs.has("trust") else None
     _resume(job, read, links)
     count = block_count(read.survey.rows, read.survey.users, job.settings.block_ratings)
+    job.spare_gpus(read.survey.rows)
     job.small = count == 1 and len(read.survey.item_ids) < SMALL_ITEMS
     data = job.stage("Packing ratings", pack, read, count)
     if not read.rejected:  # Otherwise the bad rows, which lie there too, may not be written yet.
         job.engine.in_background(read.chunks.release)
     _tell(job, data, read)
+    job.place(data.ratings, data.users, data.items)
     if job.last_model and not job.settings.force:
         check_size(job.last_model, data.ratings)
     return Ratings(replace(data, times=None), read.user_type, links, data.times)

@@ -50,7 +50,9 @@ def _votes(job: Job, ratings: Ratings, ballot: str) -> Scores:
     advice = "--method informative takes time in proportion to the ratings."
     warn_of_cost(data.users, settings.hidden_ratings, advice)
     boolean = settings.values == "boolean"
-    how = Comparison(settings.neighbors, boolean, settings.center, settings.block_ratings)
+    how = Comparison(
+        settings.neighbors, boolean, settings.center, settings.block_ratings, job.gpu_memory
+    )
     items = job.stage("Finding item neighbours", item_neighbors, data, how)
     ratings.write(job, "item_neighbors", items.map(partial(item_table, item_ids=data.item_ids)))
     hidden = items if settings.hidden_ratings else None

@@ -12,7 +12,9 @@ from acu_spark.streaming.segments import stream_users
 
 def open_model(job: Job) -> StoredModel:
     assert job.settings.model
-    return StoredModel.open(job.settings.model)
+    model = StoredModel.open(job.settings.model)
+    job.spare_gpus(model.size()[0])
+    return model
 
 
 def read_for(job: Job, model: StoredModel, name: str, feedback: str) -> Input:

@@ -56,27 +56,39 @@ def _carried(job: Job, data: Dataset, acus: int | None) -> Earlier | None:
     return earlier if earlier.known >= FEWEST_KNOWN * data.users else None
 
 
+def _fit_in_stages(
+    job: Job, data: Dataset, holdout: Holdout, most: int, acus: int | None
+) -> tuple[list[Choice], Models]:
+    earlier = job.stage("Fitting on training users", stages.fit_training_users, data, holdout, most)
+    choices = job.stage(
+        "Choosing ranks and ACUs", compare_counts, data, holdout, earlier.model, most
+    )
+    choice = stages.kept_choice(choices, acus)
+    return choices, job.stage(
+        "Fitting on all users", stages.fit_all_users, data, earlier, choice, holdout.seed
+    )
+
+
 def bayes(
     job: Job, data: Dataset, holdout: Holdout, acus: int | None, blocks: int | None
 ) -> Solved:
     carried = _carried(job, data, acus)
     acus = len(carried.regions) if carried else acus
     most = acus or min(max(data.users // FEWEST_MEMBERS, 1), MOST_ACUS)
-    earlier = job.stage("Fitting on training users", stages.fit_training_users, data, holdout, most)
-    choices = job.stage(
-        "Choosing ranks and ACUs", compare_counts, data, holdout, earlier.model, most
-    )
-    choice = choices[-1] if acus else next(one for one in choices if one.close)
-    models = job.stage(
-        "Fitting on all users", stages.fit_all_users, data, earlier, choice, holdout.seed
-    )
+    if job.resident:
+        choices, models = job.gpu_stage(
+            "Fitting and choosing", stages.fit_and_choose, data, holdout, most, acus
+        )
+    else:
+        choices, models = _fit_in_stages(job, data, holdout, most, acus)
+    choice = stages.kept_choice(choices, acus)
     model = models.published.model
     plan = Plan.of(data.users, choice.acus, blocks, holdout.seed)
     return Solved(
         models,
         choices,
         {"acus": choice.acus, "seeded": carried is not None},
-        lambda users: job.stage(
+        lambda users: job.gpu_stage(
             "Clustering users", acu_stages.cluster, users, model, plan, carried
         ),
         lambda found, items: job.stage(DESCRIBING, acu_stages.describe, data, model, found, items),

@@ -27,6 +27,11 @@ def side_ratings(memory: int) -> int:
     return min(memory // 512, MOST_TASK_RATINGS)
 
 
+def side_keys(memory: int) -> int:
+    """And how many keys its lists may have."""
+    return min(memory // 256, MOST_TASK_RATINGS)
+
+
 def fits(memory: int, ratings: int, users: int, items: int) -> bool:
     """Whether half of a card holds a table, its transpose, and the posteriors of both sides."""
     needed = 128 * ratings + 8192 * users + 16384 * items

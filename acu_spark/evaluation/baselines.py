@@ -126,6 +126,7 @@ def _fit_simple(
     counts = totals.counts
     popular = AffinityModel.of_counts(counts)
     if scale:
+        validation = validation.on(device)
         biases = baselines.biases(device, scale, counts, totals.sums, validation)
         yield Candidate("biases", Predictor(popular, biases), ranks=False)
         user_mean = baselines.user_mean(device, scale, len(counts), validation)
@@ -148,7 +149,7 @@ def _fit(
 def _measure(
     device: Device, splits: Iterator[Split], candidates: Iterator[Candidate]
 ) -> dict[str, tuple[list[int], tuning.Losses]]:
-    split = stack_splits(splits)
+    split = stack_splits(splits).on(device)
     return {
         one.name: (one.counts, tuning.measure(device, one.model, one.translated(split), one.counts))
         for one in candidates

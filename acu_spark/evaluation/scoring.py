@@ -91,7 +91,7 @@ def _score(
     choices: dict[str, Choice],
     baselines: Iterator[Candidate],
 ) -> MetricSums:
-    splits = list(shards)
+    splits = [split.on(device) for split in shards]
     candidates = chain([Candidate("acu", model)], (tuned(one, choices) for one in baselines))
     scores = {one.name: list(_score_candidate(device, one, splits)) for one in candidates}
     return pairwise_sum(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -10,8 +10,8 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import paper, sparse
 from acu_spark.algorithms.hidden_ratings import SPARE, HiddenRatings, best_keys
-from acu_spark.blocks import BLOCK, Blocks, map_blocks, send_blocks
-from acu_spark.device import keys
+from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, send_blocks
+from acu_spark.device import Device, costs, keys, pick_device
 from acu_spark.ingest.dataset import BLOCK_USERS, Dataset, UserBlock, balanced_cuts
 from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
 
@@ -27,6 +27,16 @@ class Comparison:
     boolean: bool = False
     center: bool = False
     block_ratings: int | None = None
+    gpu_memory: int = 0  # of the smallest card, if tasks have GPUs
+    device: Device = DEVICE
+
+    def placed(self, data: Dataset, rows: int, overlaps: float) -> "Comparison":
+        """On all the cores after all, if so few of the rows overlap that their index is quicker."""
+        cores = data.engine.parallelism
+        quicker = costs.index_is_quicker(rows**2 / 2, data.ratings / rows, overlaps, cores)
+        if self.gpu_memory and quicker:
+            return replace(self, gpu_memory=0, device=pick_device("cpu"))
+        return self
 
     def values(self, block: UserBlock) -> sp.csr_array:
         if self.boolean:
@@ -40,6 +50,10 @@ class Comparison:
 
     def sides(self, data: Dataset, rows: int) -> int:
         """How many blocks the rows are cut into. Lists are exact, so the cores may have a say."""
+        if self.gpu_memory:
+            ratings = self.block_ratings or costs.side_ratings(self.gpu_memory)
+            lists = costs.side_keys(self.gpu_memory) / self.length(rows, SPARE)
+            return min(math.ceil(max(data.ratings / ratings, rows / lists)), rows)
         needed = max(rows / BLOCK_USERS, data.ratings / (self.block_ratings or SIDE_RATINGS))
         cores = min(data.engine.parallelism, data.ratings // LEAST_SIDE_RATINGS)
         if needed <= 1 and cores <= 1:
@@ -76,11 +90,12 @@ def _stack_columns(side: int, pieces: Iterator[sp.csr_array], bounds: list[int])
 def item_neighbors(data: Dataset, how: Comparison) -> Blocks[Lists]:
     """Each item's nearest items, by the cosine of their columns."""
     counts = data.totals.counts
+    how = how.placed(data, data.items, data.ratings**2 / data.users)
     cuts = balanced_cuts(counts + counts.mean(), how.sides(data, data.items))
     bounds = [0, *cuts.tolist(), len(counts)]
     pieces = send_blocks(len(cuts) + 1, _send_columns, data.blocks.each(), how, bounds)
     columns = map_blocks(_stack_columns, BLOCK, pieces.grouped(), bounds)
-    return nearest_rows(columns, how.length(len(counts)))
+    return nearest_rows(columns, how.length(len(counts)), device=how.device)
 
 
 def _user_rows(data: Dataset, how: Comparison) -> Blocks[MatrixBlock]:
@@ -114,10 +129,10 @@ def _rescore(
 
 def user_neighbors(data: Dataset, how: Comparison, items: Blocks[Lists] | None) -> Blocks[Lists]:
     """Each user's nearest users. With the `items`' neighbours, hidden ratings count too."""
-    rows = _user_rows(data, how)
     if items is None:
-        return nearest_rows(rows, how.length(data.users))
-    rows = rows.store()
+        how = how.placed(data, data.users, np.square(data.totals.counts, dtype=float).sum() / 2)
+        return nearest_rows(_user_rows(data, how), how.length(data.users), device=how.device)
+    rows = _user_rows(data, replace(how, gpu_memory=0)).store()  # The host fills the rows in.
     hidden = map_blocks(_hidden_ratings, items.gathered().grouped(), data.items + 1).store()
     candidates = nearest_rows(rows, how.length(data.users, SPARE), hidden)
     k = how.length(data.users)

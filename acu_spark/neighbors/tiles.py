@@ -89,7 +89,10 @@ def _nearest(
         return hidden.nearest(
             device, [one.rows for one in blocks], [one.first for one in blocks], k
         )
-    sides = [Side.of(one.block.rows, one.block.first, one.best[:, -1].copy()) for one in searches]
+    sides = [
+        Side.of(device.sparse(one.block.rows), one.block.first, one.best[:, -1].copy())
+        for one in searches
+    ]
     return device.nearest(sides, k)
 
 
@@ -141,7 +144,10 @@ def _merge(results: Iterator[_Found]) -> _Search:
 
 
 def nearest_rows(
-    matrix: Blocks[MatrixBlock], k: int, hidden: Blocks[HiddenRatings] | None = None
+    matrix: Blocks[MatrixBlock],
+    k: int,
+    hidden: Blocks[HiddenRatings] | None = None,
+    device: Device = DEVICE,
 ) -> Blocks[Lists]:
     """Each row's `k` nearest other rows by cosine. Ties go to the earlier row.
 
@@ -149,15 +155,16 @@ def nearest_rows(
         matrix: A block of consecutive rows in each block.
         k: The length of a list, which holds only cosines above 0.
         hidden: What fills in the rows' missing entries, if anything does.
+        device: What to search on, if not on the tasks' own.
     """
     filler = hidden.shared() if hidden else None
-    searches = map_blocks(_search_alone, DEVICE, filler, matrix.each(), k)
+    searches = map_blocks(_search_alone, device, filler, matrix.each(), k)
     plan = waves(matrix.count)
     for tiles in plan:
         sides = send_blocks(len(tiles), _join_tiles, BLOCK, searches.each(), tiles)
         common = (tiles, k, tiles is plan[-1])
         found = send_blocks(
-            matrix.count, _search_tile, DEVICE, filler, BLOCK, sides.grouped(), *common
+            matrix.count, _search_tile, device, filler, BLOCK, sides.grouped(), *common
         )
         searches = map_blocks(_merge, found.grouped())
     return searches.map(lambda search: Lists(search.block.first, search.best))

@@ -10,6 +10,7 @@ from acu_spark.algorithms.affinity_model import damped, item_weights
 from acu_spark.blocks import Blocks
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.training.item_blocks import ItemLayout
+from acu_spark.training.resident import holder
 from acu_spark.training.svd import Svd, truncated_svd
 
 PASSES = 3
@@ -17,6 +18,8 @@ MORE_PASSES = 2  # from the SVD of nearly the same users
 
 
 def layout_of(data: Dataset) -> ItemLayout:
+    if gpu := holder(data):
+        return ItemLayout(data.items + 1, 1, gpu)
     return ItemLayout.of(data.items + 1, data.blocks.count)
 
 

@@ -19,6 +19,7 @@ from acu_spark.device import Device
 from acu_spark.ingest.dataset import SMALL_ITEMS, TASK_USERS, Dataset, UserBlock
 from acu_spark.training.affinity import affinity_svd, layout_of
 from acu_spark.training.item_blocks import ItemLayout
+from acu_spark.training.resident import holder
 from acu_spark.training.rounds import ItemEstimates, RatingFit, rating_model, run_rounds
 from acu_spark.training.start import FEATURES, item_features, start_ratings
 from acu_spark.training.svd import Svd
@@ -40,6 +41,8 @@ class Fit:
 
 
 def _sample_share(data: Dataset) -> float:
+    if holder(data):  # There, a round on everyone takes less time than drawing a sample.
+        return 1.0
     share = max(SAMPLE_RATINGS, SAMPLE_RATINGS_AN_ITEM * data.items) / data.ratings
     return share if share < 2 / 3 else 1.0
 
@@ -133,6 +136,5 @@ def fit_matrix(
     device: Device, ratings: sp.csr_array, rated: bool, rank: int, seed: int
 ) -> Predictor:
     """`fit`, for a (users, items + 1) matrix in this process."""
-    return fit(
-        Dataset.of_matrix(MemoryEngine(lambda: device), ratings, rated), rank, seed
-    ).model.only()
+    data = Dataset.of_matrix(MemoryEngine(lambda: device), device.sparse(ratings), rated)
+    return fit(data, rank, seed).model.only()

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.blocks import pairwise_sum
+from acu_spark.device import Array, Device, Matrix
 
 SLICE_ITEMS = 1 << 15  # whose posteriors a task of users holds at once
 MOST_BLOCK_ITEMS = 1 << 13  # when there are several blocks
@@ -23,6 +23,7 @@ class ItemLayout:
 
     width: int
     blocks: int
+    gpu: Device | None = None  # that has all the ratings, and keeps the arrays of the one block
 
     @classmethod
     def of(cls, width: int, user_blocks: int) -> "ItemLayout":
@@ -30,6 +31,10 @@ class ItemLayout:
             return cls(width, 1)
         spread = min(user_blocks, math.ceil(width / LEAST_BLOCK_ITEMS))
         return cls(width, max(spread, math.ceil(width / MOST_BLOCK_ITEMS)))
+
+    def hand_on(self, device: Device, array: Array) -> Array:
+        """An array for the next step, which may be in another task unless a GPU has them all."""
+        return array if self.gpu else device.get(array)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -49,7 +54,7 @@ class ItemLayout:
         ]
 
 
-def columns(rows: sp.csr_array, span: slice) -> sp.csr_array:
+def columns(rows: Matrix, span: slice) -> Matrix:
     return rows if span.stop - span.start == rows.shape[1] else rows[:, span]
 
 
@@ -94,8 +99,8 @@ class ItemSums:
 
 def sum_by_item(
     layout: ItemLayout,
-    blocks: Sequence[sp.csr_array],
-    multiply: Callable[[int, sp.csr_array], list[np.ndarray]],
+    blocks: Sequence[Matrix],
+    multiply: Callable[[int, Matrix], list[Array]],
 ) -> Iterator[tuple[int, ItemSums]]:
     """For each item block, the sum over some user blocks of products with their transposes.
 
@@ -109,9 +114,9 @@ def sum_by_item(
     def product(position: int, span: slice) -> ItemSums:
         tile = columns(blocks[position], span)
         items = np.arange(tile.shape[1])
-        if tile.nnz < DENSE_RATINGS * len(items):
+        if not layout.gpu and tile.nnz < DENSE_RATINGS * len(items):
             items, tile = sparse.compact(tile)
-        return ItemSums(span.start + items, multiply(position, sp.csr_array(tile.T)))
+        return ItemSums(span.start + items, multiply(position, sparse.transposed(tile)))
 
     for run, span in layout.slices:
         total = pairwise_sum(product(position, span) for position in range(len(blocks)))

@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-import scipy.sparse as sp
 
 from acu_spark.algorithms import bayes, packed, sparse
 from acu_spark.algorithms.bayes import Population, Posteriors
 from acu_spark.algorithms.rating_model import RatingModel, Scale
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, pairwise_sum, send_blocks, unzip
-from acu_spark.device import Array, Device
+from acu_spark.device import Array, Device, Matrix
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.training.item_blocks import ItemLayout, ItemSums, columns, sum_by_item
 
@@ -24,8 +23,8 @@ from acu_spark.training.item_blocks import ItemLayout, ItemSums, columns, sum_by
 class ItemPosteriors:
     """One item block's Gaussians, with the population of users that they were fitted to."""
 
-    means: np.ndarray  # (items, rank + 1)
-    moments: np.ndarray | None  # packed second moments; None before the first round
+    means: Array  # (items, rank + 1)
+    moments: Array | None  # packed second moments; None before the first round
     population: Population
 
 
@@ -67,7 +66,7 @@ def _on_device(device: Device, blocks: list[ItemPosteriors]) -> Posteriors:
 
 
 def _fold_in(
-    device: Device, layout: ItemLayout, blocks: list[sp.csr_array], items: Iterator[ItemPosteriors]
+    device: Device, layout: ItemLayout, blocks: list[Matrix], items: Iterator[ItemPosteriors]
 ) -> tuple[list[Posteriors], np.ndarray]:
     """Each block's posteriors, and the totals of all."""
     gathered: list[tuple[Array, Array]] = []
@@ -98,11 +97,13 @@ def _user_step(
     blocks: Iterator[UserBlock],
     items: Iterator[ItemPosteriors],
 ) -> Iterator[tuple[int, _Evidence]]:
-    ratings = [sparse.refill(one.ratings, scale.standardise(one.ratings.data)) for one in blocks]
+    given = (device.sparse(block.ratings) for block in blocks)
+    ratings = [sparse.refill(rows, scale.standardise(rows.data)) for rows in given]
     users, totals = _fold_in(device, layout, ratings, items)
 
-    def evidence(position: int, transposed: sp.csr_array) -> list[np.ndarray]:
-        return list(map(device.get, bayes.gather(device, transposed, users[position])))
+    def evidence(position: int, transposed: Matrix) -> list[Array]:
+        sums = bayes.gather(device, transposed, users[position])
+        return [layout.hand_on(device, one) for one in sums]
 
     for block, sums in sum_by_item(layout, ratings, evidence):
         yield block, _Evidence(sums, totals)
@@ -125,7 +126,7 @@ def _item_step(
     items = bayes.update_items(device, items, grams, sums, device.put(features), population)
     means = device.get(items.means)
     return (
-        ItemPosteriors(means, device.get(items.moments), population),
+        ItemPosteriors(means, layout.hand_on(device, items.moments), population),
         ItemEstimates(means, bayes.predictive_variances(device, items, population), population),
     )
 

@@ -31,9 +31,9 @@ def _core_residuals(totals: ItemTotals, scale: Scale, block: UserBlock) -> sp.cs
     """Where no core has been marked, everyone stands for it."""
     rows = block.ratings if block.core_ranks is None else block.ratings[block.in_core]
     counts = sparse.row_counts(rows)
-    residuals = scale.standardise(rows.data) - _item_means(totals, scale)[rows.indices]
-    residuals -= np.repeat(sparse.row_sums(rows, residuals) / (counts + USER_DAMPING), counts)
-    residuals *= np.repeat((counts + USER_DAMPING) ** -0.25, counts)
+    residuals = scale.standardise(rows.data) - sparse.by_column(rows, _item_means(totals, scale))
+    residuals -= sparse.by_row(rows, sparse.row_sums(rows, residuals) / (counts + USER_DAMPING))
+    residuals *= sparse.by_row(rows, (counts + USER_DAMPING) ** -0.25)
     return damped(sparse.refill(rows, residuals), item_weights(totals.counts))
 
 

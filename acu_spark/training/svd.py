@@ -13,7 +13,7 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import svd
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, pairwise_sum, send_blocks
-from acu_spark.device import Device
+from acu_spark.device import Array, Device, Matrix
 from acu_spark.training.item_blocks import ItemLayout, ItemSums, sum_by_item
 
 B = TypeVar("B")
@@ -58,14 +58,14 @@ class _Pass(Generic[B]):
     def multiply(
         self, device: Device, task: int, blocks: Iterator[B], basis: np.ndarray
     ) -> Iterator[tuple[int, _Share]]:
-        matrices = list(map(self.rows, blocks))
+        matrices = [device.sparse(self.rows(block)) for block in blocks]
         placed = device.put(basis)
         projections = [device.product(matrix, placed) for matrix in matrices]
-        sent = basis if self.last and task == 0 else None
+        sent = self.layout.hand_on(device, placed) if self.last and task == 0 else None
         del basis, placed
 
-        def back(position: int, transposed: sp.csr_array) -> list[np.ndarray]:
-            return [device.get(device.product(transposed, projections[position]))]
+        def back(position: int, transposed: Matrix) -> list[Array]:
+            return [self.layout.hand_on(device, device.product(transposed, projections[position]))]
 
         for block, sums in sum_by_item(self.layout, matrices, back):
             yield block, _Share(sums, None if sent is None else sent[self.layout.spans[block]])
@@ -92,12 +92,19 @@ class _Pass(Generic[B]):
     def add_up(self, block: int, shares: Iterator[_Share]) -> _Image:
         total = pairwise_sum(shares)
         (rows,) = total.sums.dense(self.layout.spans[block])
-        cross = None if total.basis is None else svd.cross(total.basis, rows)
-        return _Image(rows, svd.cross(rows, rows), cross)
+        cross = None if total.basis is None else self._cross(total.basis, rows)
+        return _Image(rows, self._cross(rows, rows), cross)
+
+    def _cross(self, left: Array, right: Array) -> np.ndarray:
+        if gpu := self.layout.gpu:
+            return gpu.get(left.astype(np.float64).T @ right.astype(np.float64))
+        return svd.cross(left, right)
 
 
-def _turned(parts: list[_Image], turn: np.ndarray, layout: ItemLayout) -> np.ndarray:
+def _turned(parts: list[_Image], turn: np.ndarray, layout: ItemLayout) -> Array:
     """The whole image times `turn`. It empties `parts`, so that both are never held."""
+    if layout.gpu:
+        return parts.pop().rows @ layout.gpu.put(turn)
     turned = np.empty((layout.width, turn.shape[1]), np.float32)
     for span in reversed(layout.spans):
         np.matmul(parts.pop().rows, turn, out=turned[span])
@@ -109,6 +116,8 @@ def _finish(images: Iterator[_Image], rank: int, layout: ItemLayout) -> Svd:
     cross = pairwise_sum(part.cross for part in parts if part.cross is not None)
     squares, turn = svd.nystrom(cross, pairwise_sum(part.gram for part in parts), rank)
     vectors = _turned(parts, turn, layout)
+    if layout.gpu:
+        vectors = layout.gpu.get(vectors)
     vectors *= np.where(vectors.sum(axis=0) < 0, np.float32(-1), np.float32(1))
     return Svd(squares, vectors)
 

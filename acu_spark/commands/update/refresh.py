@@ -37,6 +37,7 @@ def refresh(job: Job, model: StoredModel, stream: Stream) -> Stream:
         data = Dataset.store(blocks, item_ids, model.rated)
         earlier = recall_acus(job, data, model)
     job.small = data.small
+    job.spare_gpus(data.ratings)
     near = job.engine.distribute([Svd(old.strengths, old.vectors)])
     svd = job.stage("Refreshing the affinities", _refit_affinity, data, near, old.rank, stream.seed)
     affinity = AffinityModel(svd.vectors, svd.squares, data.totals.counts, old.penalty)

@@ -92,7 +92,7 @@ def commit(job: Job, model: StoredModel, stream: Stream, steps: int = 1) -> Mani
     facts: dict[str, Any] = {
         "command": "update",
         "settings": job.settings.used_by("update"),
-        "devices": current.content["devices"] if current else job.devices.result(),
+        "devices": (current.content if current else job.device_facts())["devices"],
         "stage_seconds": job.seconds,
         "rating_scale": model.facts[PUBLISHED].get("scale"),
         "model": model.facts | {"stream": stream.facts()},
