@@ -86,8 +86,8 @@ def _check(name, args, options):
     """Refuse what NumPy allows and CuPy does not."""
     if options.keys() - OPTIONS:
         raise TypeError(f"{name} was given options that CuPy may lack: {sorted(options)}")
-    if name == "bincount" and not args[0].size:
-        raise ValueError("CuPy 13 cannot count an empty array")
+    if name in ("argsort", "bincount", "sort") and not args[0].shape[-1]:
+        raise ValueError(f"not every CuPy has a {name} of nothing")
     if name == "searchsorted" and args[0].dtype != getattr(args[1], "dtype", None):
         raise TypeError("searchsorted needs two arrays of one type")
     if name in LINALG.split() and not np.isfinite(args[0]).all():

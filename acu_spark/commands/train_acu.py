@@ -15,6 +15,7 @@ from acu_spark.blocks import Blocks, map_blocks
 from acu_spark.commands.acu_tables import write_acus
 from acu_spark.commands.job import Job
 from acu_spark.commands.ratings import Ratings, read_ratings
+from acu_spark.commands.rehearsal import start_rehearsal
 from acu_spark.commands.select_core import select_core, write_core
 from acu_spark.commands.solvers import SOLVERS
 from acu_spark.core.marking import Core, mark_core, without_core
@@ -99,6 +100,8 @@ def train(job: Job) -> Trained:
     if settings.solver == "paper" or settings.paper_metrics:
         what = "--paper-metrics" if settings.paper_metrics else "--solver paper"
         need_ratings(ratings.data.scale, what)
+    if job.resident and settings.solver == "bayes" and not job.small:
+        start_rehearsal(job.engine)
     items = _items(job, ratings.data)
     job.write.table("items", items)
     ratings = _with_core(job, ratings)

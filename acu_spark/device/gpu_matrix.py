@@ -33,7 +33,8 @@ class Structure:
     def transposed(self) -> tuple["Structure", Array]:
         """The transpose's structure, and which entry goes to each of its places."""
         xp = self.device.xp
-        order = xp.argsort(self.columns)  # CuPy's sort is stable, so each column's rows rise.
+        # CuPy's sort is stable, so each column's rows rise. Some versions cannot sort nothing.
+        order = xp.argsort(self.columns) if len(self.columns) else xp.arange(0)
         starts = xp.searchsorted(self.columns[order], xp.arange(self.width + 1, dtype=np.int32))
         return Structure(self.device, starts, self.rows[order], len(self.starts) - 1), order
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from acu_spark import synthetic
+from acu_spark.commands.rehearsal import rehearse
 from acu_spark.device import pick_device
 from acu_spark.training import holdout, item_blocks, stages
 from acu_spark.training.fit import fit
@@ -49,13 +50,16 @@ def test_a_fit_in_blocks_of_users_and_items_matches_the_cpu(device, matrix, monk
     np.testing.assert_allclose(*predictions, atol=0.01)
 
 
-def test_condense_uploads_the_ratings_at_most_six_times_over(ledger, monkeypatch):
+def test_condense_uploads_six_times_over_at_most_and_is_rehearsed(ledger, monkeypatch):
     """As at 2M ratings, a 25th of the users start each baseline, and validation has two folds."""
     monkeypatch.setattr(holdout, "MOST_VALIDATION", 87)
     matrix = benchmark.matrix_of(synthetic.Shape(users=400, items=600, mean=250, least=100))
     run = benchmark.Run(pick_device("gpu"), ledger)
+    rehearse(run.device, 0)
+    rehearsed = set(ledger.operations)
     benchmark.condense(run, matrix, blocks=4, acus=16)
     assert 4 < benchmark.times_uploaded(run, matrix) <= 6
+    assert len(ledger.operations - rehearsed) <= 5
 
 
 def test_a_fits_crossings_do_not_grow_with_its_blocks_or_users(ledger):
