@@ -5,17 +5,18 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ParamSpec, TypeVar
 
 from pyspark.sql import SparkSession
 
+from acu_spark.blocks import DEVICE, map_blocks
 from acu_spark.device import costs
 from acu_spark.ingest.chunks import Input, read_input
 from acu_spark.ingest.dataset import SMALL_RATINGS
 from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
-from acu_spark.spark.gpu_engine import GpuEngine, Probe
+from acu_spark.spark.gpu_engine import GpuEngine, Probe, probe
 from acu_spark.spark.session import task_errors
 from acu_spark.spark.stages import find_stage, run_stage
 from acu_spark.spark.writer import TableWriter
@@ -47,7 +48,9 @@ class Job:
         self.live = live
         self.run = live.run
         self.inputs = SparkInputs(spark, settings, sources)
-        self.engine = GpuEngine(spark, self.run.work, settings.device)
+        self.engine = GpuEngine(
+            spark, self.run.work, settings.device, lambda: self.devices.result()
+        )
         self.write = TableWriter(self.engine, self.run.folder)
         self.facts: dict[str, Any] = {}  # for the manifest
         self.seconds: dict[str, float] = {}  # by stage
@@ -59,18 +62,23 @@ class Job:
         self.resident = False  # whether one card holds the table, for `gpu_stage`
         self._spared: Probe | None = None  # the CPU, if the table is too small for a GPU
 
-    @property
+    @cached_property
     def devices(self) -> Future[list[Probe]]:
         """What tasks can compute on. It fails if they lack the one that was asked for."""
-        return self.engine.probes
+        return self.engine.in_background(self._find_devices)
+
+    def _find_devices(self) -> list[Probe]:
+        tasks = self.engine.scan(self.spark.range(2, numPartitions=2))
+        with self.engine.monitor.described("Finding the devices"):
+            return map_blocks(probe, DEVICE, tasks.each()).collect()
 
     def device_facts(self) -> dict[str, Any]:
         """What tasks compute on, and why, for the manifest."""
         probes = self.devices.result()
         probes = [self._spared] if self._spared else probes
         return {
-            "devices": sorted({probe.name for probe in probes}),
-            "device_reason": "; ".join(sorted({probe.reason for probe in probes})),
+            "devices": sorted({one.name for one in probes}),
+            "device_reason": "; ".join(sorted({one.reason for one in probes})),
         }
 
     def spare_gpus(self, ratings: int) -> None:
@@ -84,9 +92,9 @@ class Job:
         if self.settings.device == "cpu":
             return
         probes = [self._spared] if self._spared else self.devices.result()
-        for name, reason in sorted({(probe.name, probe.reason) for probe in probes}):
+        for name, reason in sorted({(one.name, one.reason) for one in probes}):
             log.info("Computing on the %s: %s.", name.upper(), reason)
-        self.gpu_memory = min(probe.memory for probe in probes)
+        self.gpu_memory = min(one.memory for one in probes)
         self.resident = costs.fits(self.gpu_memory, ratings, users, items)
 
     @contextmanager

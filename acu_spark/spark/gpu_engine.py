@@ -1,13 +1,12 @@
 """The engine of a job that may have GPUs."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from copy import copy
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from typing import Any
 
-from pyspark.sql import DataFrame
+from pyspark.sql import DataFrame, SparkSession
 
 from acu_spark.blocks import Blocks
 from acu_spark.blocks.step import Mode, Step
@@ -27,7 +26,7 @@ class Probe:
     cards: int = 0  # that it can see
 
 
-def _describe(device: Device, _: Any) -> Probe:
+def probe(device: Device, _: Any) -> Probe:
     return Probe(device.name, device.reason, device.memory, count_gpus()[0] if device.memory else 0)
 
 
@@ -46,22 +45,19 @@ def _releasing(
 class GpuEngine(SparkEngine):
     """Local Spark cannot schedule GPUs, so there a step that computes gets only a few tasks."""
 
-    @cached_property
-    def probes(self) -> Future[list[Probe]]:
-        """What tasks can compute on. It fails if they lack the device that was asked for."""
-        return self.in_background(self._probe)
+    def __init__(
+        self, spark: SparkSession, folder: str, device: str, probes: Callable[[], list[Probe]]
+    ) -> None:
+        """`probes` waits for what `probe` has found in the tasks."""
+        super().__init__(spark, folder, device)
+        self._probes = probes
 
-    def _probe(self) -> list[Probe]:
-        tasks = self.scan(self.spark.range(2, numPartitions=2))
-        step = Step(_describe, (Mode.DEVICE, Mode.EACH), sends=False)
-        with self.monitor.described("Finding the devices"):
-            return super().apply(step, {1: tasks}, tasks.count).collect()
-
-    def _gpu_tasks(self) -> int:
-        """How many tasks a step that computes may have; 0 leaves it to Spark."""
-        if self.device == "cpu" or not is_local(self.spark):
+    def _gpu_tasks(self, step: Step) -> int:
+        """How many tasks the step may have; 0 leaves it to Spark."""
+        computes = step.slots(Mode.DEVICE) and step.work is not probe
+        if not computes or self.device == "cpu" or not is_local(self.spark):
             return 0
-        return TASKS_A_CARD * min(probe.cards for probe in self.probes.result())
+        return TASKS_A_CARD * min(found.cards for found in self._probes())
 
     def map_in_arrow(
         self, frame: DataFrame, work: Callable[..., Batches], schema: Any, on_device: bool
@@ -72,7 +68,7 @@ class GpuEngine(SparkEngine):
         return super().map_in_arrow(frame, work, schema, on_device)
 
     def apply(self, step: Step, inputs: dict[int, Any], count: int) -> Blocks[Any]:
-        tasks = self._gpu_tasks() if step.slots(Mode.DEVICE) else 0
+        tasks = self._gpu_tasks(step)
         if not 0 < tasks < self.parallelism:
             return super().apply(step, inputs, count)
         few = copy(self)

@@ -15,7 +15,7 @@ def addresses(*_):
 
 
 if __name__ == "__main__":
-    engine = GpuEngine(SparkSession.builder.getOrCreate(), sys.argv[1], "auto")
+    engine = GpuEngine(SparkSession.builder.getOrCreate(), sys.argv[1], "auto", probes=list)
     plain = map_blocks(addresses, engine.distribute([0]).each()).store()
     print("Plain step:", plain.only())
     print("GPU step:", map_blocks(addresses, DEVICE, plain.each()).only())
