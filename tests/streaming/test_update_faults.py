@@ -5,11 +5,16 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pytest
 from pandas.testing import assert_frame_equal
 
+from acu_spark.blocks.memory import in_memory
 from acu_spark.commands.update import batches
 from acu_spark.storage import files, links, live, stream
 from acu_spark.storage.runs import Manifest
+from acu_spark.streaming import learning
+from acu_spark.streaming.events import check_events
 from tests import streams, support
 from tests.streams import events, feed, history
 
@@ -59,6 +64,23 @@ def test_events_without_times_count_in_order_of_arrival(tmp_path, model, ratings
     assert history(tmp_path, NEW) == [(1, 2.0, T)]
     assert history(tmp_path, user)[-1][:2] == (item, 0.5)
     assert len(history(tmp_path, user)) == (ratings["user_id"] == user).sum()
+
+
+@pytest.mark.parametrize("task_events", [2, 25_000])
+def test_a_later_file_without_times_beats_every_part_of_an_earlier_one(
+    tmp_path, monkeypatch, model, task_events
+):
+    def source(job, rules, *ratings):
+        parts = [pa.table({"user_id": [NEW], "item_id": [1], "rating": [one]}) for one in ratings]
+        return check_events(in_memory(job.engine, 0, enumerate(parts)), rules)
+
+    def two_files(_, job, rules):
+        return source(job, rules, 1.0, 2.0) + source(job, rules, 3.0)
+
+    monkeypatch.setattr(learning, "TASK_EVENTS", task_events)
+    monkeypatch.setattr(streams, "_read", two_files)
+    feed(model, tmp_path, [None])
+    assert history(tmp_path, NEW)[0][:2] == (1, 3.0)
 
 
 def test_a_replaced_rating_leaves_no_trace_in_the_user(tmp_path, model):

@@ -91,8 +91,12 @@ def _learn(
         if arrived := list(pieces):
             yield bucket, learning.learn_bucket(start, stored, pa.concat_tables(arrived), schema)
 
-    good = job.engine.union(events.good)
-    pieces = good.gathered() if count == 1 else send_blocks(count, by_key, good.each(), count)
+    pieces = job.engine.union(  # Each source is sent apart, so that they stay in order of arrival.
+        [
+            good.gathered() if count == 1 else send_blocks(count, by_key, good.each(), count)
+            for good in events.good
+        ]
+    )
     stored = _stored_rows(job, model, stream, events, count)
     shared = job.engine.distribute([start]).shared()
     rows, learnt = unzip(
