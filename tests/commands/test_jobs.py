@@ -21,7 +21,8 @@ def names(output):
 
 def test_a_retry_resumes_from_the_named_stages(ratings, tmp_path, monkeypatch):
     """The attempts meet a kill in a stage's marker, a storage error there, and one in a table."""
-    options = {"ratings": ratings[:6000], "acus": 8, "method": "degree", "device": "cpu"}
+    ratings[:3000].to_parquet(saved := tmp_path / "ratings.parquet")
+    options = {"ratings": saved, "acus": 8, "method": "degree", "device": "cpu"}
     create = files.create
 
     def failing_at(marker, error):
@@ -67,15 +68,19 @@ def test_a_retry_resumes_from_the_named_stages(ratings, tmp_path, monkeypatch):
 
 
 def test_a_retry_with_other_input_starts_over(ratings, tmp_path, monkeypatch):
+    saved = tmp_path / "ratings.parquet"
+    ratings[:900].to_parquet(saved)
+
     def killed(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr("acu_spark.commands.select_core.select_core", killed)
         with pytest.raises(KeyboardInterrupt):
-            run("select-core", ratings=ratings[:900], output=tmp_path, method="degree")
+            run("select-core", ratings=saved, output=tmp_path, method="degree")
     assert list(tmp_path.glob("runs/*/_work/packing-ratings.stage"))
-    finished = run("select-core", ratings=ratings[1:900], output=tmp_path, method="degree")
+    ratings[1:900].to_parquet(saved)
+    finished = run("select-core", ratings=saved, output=tmp_path, method="degree")
     assert finished.manifest.content["resumed_stages"] == []
     assert len(list(tmp_path.glob("runs/*"))) == 1
 

@@ -116,9 +116,9 @@ def test_a_nightly_run_keeps_the_acu_ids(home):
 
 
 def test_the_stream_carries_on_from_its_checkpoint(home):
-    for path in sorted((home / "later").iterdir()):
-        arrived = path.rename(home / "events" / path.name)
-        os.utime(arrived, (time.time() + int(path.stem),) * 2)
+    for delay, name in enumerate(["3.parquet", "2.parquet"]):  # as they came for the answers
+        arrived = (home / "later" / name).rename(home / "events" / name)
+        os.utime(arrived, (time.time() + delay,) * 2)
     paths = {"model": home / "bayes", "events": home / "events", "output": home / "stream"}
     support.run("update", files_per_batch=1, once=True, **paths)
     found = streams.metrics(home / "stream")
