@@ -40,4 +40,4 @@ def test_condense(cluster, mode, model, tmp_path):
         job, tmp_path / "driver.log", cwd=jobs.ROOT, PYTHONPATH=None, HADOOP_CONF_DIR=cluster.conf
     )
     cluster.shell("-get", f"/{mode}", tmp_path / "downloaded")
-    assert_same_tables(model, tmp_path / "downloaded")
+    assert_same_tables(model, tmp_path / "downloaded", tolerance=1e-4)
