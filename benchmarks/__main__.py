@@ -20,7 +20,6 @@ def main() -> None:
         "scale": commands.scale,
         "shapes": commands.shapes,
         "hidden": commands.hidden,
-        "device": lambda: kernels.on_device(given.device),
     }
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument(
@@ -28,7 +27,6 @@ def main() -> None:
     )
     parser.add_argument("--ml-1m", type=Path, help="real ratings for self-join, as Parquet")
     parser.add_argument("--small", type=Path, help="real ratings for small")
-    parser.add_argument("--device", default="auto", help="for device: auto, cpu or gpu")
     given = parser.parse_args()
     if unknown := set(given.sections) - set(sections):
         parser.error(f"no section is named {min(unknown)}")

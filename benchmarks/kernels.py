@@ -1,4 +1,4 @@
-"""The top-K kernel beside the fastest libraries, and the heavy stages on either device."""
+"""The top-K kernel beside the fastest libraries."""
 
 from functools import partial
 
@@ -10,7 +10,6 @@ from acu_spark import synthetic
 from acu_spark.algorithms import sparse
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.neighbors.search import Comparison, item_neighbors, user_neighbors
-from acu_spark.training.fit import fit
 from benchmarks.harness import CORES, Threads, compare, generated, packed, seconds
 
 K = 50
@@ -23,10 +22,10 @@ def _ours(data: Dataset, side: str) -> float:
     return seconds(item_neighbors, data, Comparison(K))
 
 
-def _warm_up(device: str) -> None:
+def _warm_up() -> None:
     """Compile the kernels, so that they are not timed."""
     for shape in (synthetic.SHAPES["sample"], synthetic.Shape(20_000, 50_000, 2, 1)):
-        _ours(packed(synthetic.ratings(shape), Threads(device)), "users")
+        _ours(packed(synthetic.ratings(shape), Threads()), "users")
 
 
 def _peers(rows: sp.csr_array) -> tuple[str, float]:
@@ -53,7 +52,7 @@ def _peers(rows: sp.csr_array) -> tuple[str, float]:
 
 def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) -> float:
     """Seconds on the same threads. Returns the faster peer's time for the first side."""
-    _warm_up("cpu")
+    _warm_up()
     fastest = []
     data = packed(pq.read_table(generated(shape, users)), Threads())
     for side in sides:
@@ -65,12 +64,3 @@ def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) 
         work = f"top-K seconds, {shape} shape, {rows.shape[0]:,} {side}"
         compare(work, ours, peer, theirs, target)
     return fastest[0]
-
-
-def on_device(device: str) -> None:
-    """The heavy stages at ml-20m's shape. This needs neither Java nor pyspark."""
-    _warm_up(device)
-    engine = Threads(device)
-    data = packed(pq.read_table(generated("ml-20m")), engine)
-    print(f"user top-K: {_ours(data, 'users'):.1f} s", flush=True)
-    print(f"bayes fit: {seconds(fit, data, 64, 0):.1f} s, on {engine.device.name}")
