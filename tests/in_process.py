@@ -8,6 +8,7 @@ import sys
 import tempfile
 import uuid
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from importlib import import_module
 from unittest.mock import patch
 
@@ -61,9 +62,18 @@ def _shipped(value):
 
 class Engine(MemoryEngine):
     def __init__(self, spark, device):
-        super().__init__(lambda: pick_device(device))
+        self.device = device
         self.spark = spark
         self.monitor = Monitor(spark)
+
+    @property
+    def device(self):
+        return self._picked()
+
+    @device.setter
+    def device(self, choice):
+        """A job sets the choice of `--device`, and a step is given the device itself."""
+        self._picked = cache(lambda: pick_device(choice))
 
     def apply(self, step, inputs, count):
         with _without_files():

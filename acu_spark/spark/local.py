@@ -44,7 +44,6 @@ def sized() -> dict[str, str]:
         "spark.sql.adaptive.enabled": "false",  # Steps set their own numbers of tasks.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.python.unix.domain.socket.enabled": "true",
-        "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",  # The default has no zone.
         "spark.sql.shuffle.partitions": str(2 * tasks),
         "spark.ui.enabled": "false",
     }

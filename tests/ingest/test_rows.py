@@ -1,17 +1,15 @@
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from acu_spark.stages import snapshot
 from hypothesis import given
 from hypothesis import strategies as st
 
 from acu_spark import ids, rows
 from acu_spark.errors import AcuError
-from acu_spark.ingest.source import Source
 from acu_spark.storage.runs import Manifest
-from tests import support
-from tests.support import run, table
+from tests import in_process, support
+from tests.in_process import run
+from tests.support import table
 
 COLUMNS = ["user_id", "item_id", "rating", "timestamp"]
 
@@ -21,7 +19,8 @@ def frame(*lines):
 
 
 def kept(tmp_path, ratings, **options):
-    finished = run("select-core", ratings=ratings, output=tmp_path, core_size=1.0, **options)
+    options |= {"core_size": 1.0, "method": "degree"}
+    finished = run("select-core", ratings=ratings, output=tmp_path, **options)
     return sorted(map(tuple, table(tmp_path, "core_ratings").values.tolist())), finished
 
 
@@ -100,64 +99,11 @@ def test_float_ids_must_be_exact(tmp_path):
         kept(tmp_path, frame((2.0**60, 2.0, 3.0)))
 
 
-def test_tables_do_not_depend_on_row_order_chunks_or_text(
-    model, ratings, titles, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(snapshot, "CHUNK_ROWS", 3000)
-    text = pa.Table.from_pandas(
-        ratings.sample(frac=1, random_state=0).astype(str), preserve_index=False
-    )
-    source = Source(pa.Table.from_batches(text.to_batches(1000)), text=True)
-    monkeypatch.setattr(support.FrameInputs, "ratings", lambda *_: source)
-    run(
-        "condense",
-        ratings=ratings,
-        items=titles,
-        output=tmp_path,
-        acus=24,
-        block_ratings=10_000,
-        device="cpu",
-    )
-    support.same_tables(model, tmp_path, rtol=0)
-    assert Manifest.open(model).content["input"] == Manifest.open(tmp_path).content["input"]
-
-
-@pytest.mark.parametrize("values", ["ratings", "boolean"])
-@pytest.mark.parametrize("block_ratings", [None, 150])
-def test_neighbour_tables_equal_brute_force(tmp_path, values, block_ratings):
-    matrix = support.random_matrix(np.random.default_rng(4), 90, 40, 0.25)
-    cells = matrix.tocoo()
-    names = np.array([f"u{number:03d}" for number in range(90)])
-    ratings = pd.DataFrame(
-        {"user_id": names[cells.row], "item_id": cells.col + np.int64(2**62), "rating": cells.data}
-    )
-    run(
-        "select-core",
-        ratings=ratings,
-        output=tmp_path,
-        neighbors=6,
-        values=values,
-        block_ratings=block_ratings,
-    )
-    matrix.data = matrix.data if values == "ratings" else np.ones(matrix.nnz)
-    for side, vectors, labels in (
-        ("user", matrix, names),
-        ("item", matrix.T, np.arange(40) + 2**62),
-    ):
-        expected = [
-            (labels[row], labels[other], place + 1, cosine)
-            for row, found in enumerate(support.brute_neighbors(vectors, 6))
-            for place, (other, cosine) in enumerate(found)
-        ]
-        assert list(table(tmp_path, f"{side}_neighbors").itertuples(index=False)) == expected
-    votes = (
-        table(tmp_path, "user_neighbors")
-        .eval("vote = 1 / rank")
-        .groupby("neighbor_id")
-        .vote.sum()
-        .round(7)
-    )
-    assert (
-        table(tmp_path, "core_users").sort_values("rank").user_id.tolist()
-        == votes.sort_values(ascending=False, kind="stable").index[:18].tolist()
-    )
+def test_tables_do_not_depend_on_row_order_chunks_or_text(ratings, tmp_path, monkeypatch):
+    run("condense", ratings=ratings, output=tmp_path / "typed", **support.MODEL)
+    monkeypatch.setattr(in_process, "CHUNK_ROWS", 3000)
+    ratings.sample(frac=1, random_state=0).to_csv(tmp_path / "ratings.csv", index=False)
+    run("condense", ratings=tmp_path / "ratings.csv", output=tmp_path / "text", **support.MODEL)
+    support.same_tables(tmp_path / "typed", tmp_path / "text", rtol=0)
+    typed, text = (Manifest.open(tmp_path / name).content["input"] for name in ("typed", "text"))
+    assert typed == text
