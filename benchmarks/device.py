@@ -153,11 +153,15 @@ def _print(runs: dict[str, Run], matrix: Any) -> None:
             print(f"{len(run.ledger.operations)} kinds of CuPy operation ran.")
 
 
-def _stand_in() -> Run:
+def _stand_in(quick: bool) -> Run:
     from tests import fake_cupy
 
     sys.modules["cupy"] = fake_cupy.module(free_bytes=79 << 30, total_bytes=80 << 30)
-    return Run(pick_device("gpu"), fake_cupy.ledger)
+    device: Any = pick_device("gpu")
+    if quick:  # Neither of these moves any data.
+        gpu_nearest.search_panel = lambda *_: None
+        device.top_keys = fake_cupy.on_the_card(pick_device("cpu").top_keys)
+    return Run(device, fake_cupy.ledger)
 
 
 def main() -> None:
@@ -169,21 +173,19 @@ def main() -> None:
         "--stand-in", action="store_true", help="count transfers and time the host, with no GPU"
     )
     parser.add_argument(
-        "--skip-panels",
+        "--quick",
         action="store_true",
-        help="leave out the launches of the search, which take the stand-in an hour at ml-20m",
+        help="the stand-in skips the search for neighbours, which takes it an hour at ml-20m",
     )
     given = parser.parse_args()
-    if given.skip_panels:
-        if not given.stand_in or given.device != "gpu":
-            parser.error("--skip-panels needs --stand-in and --device gpu")
-        gpu_nearest.search_panel = lambda *_: None
+    if given.quick and (not given.stand_in or given.device != "gpu"):
+        parser.error("--quick needs --stand-in and --device gpu")
     shape = synthetic.SHAPES[given.shape]
     matrix = matrix_of(replace(shape, users=given.users or shape.users))
     print(f"{matrix.shape[0]:,} users, {matrix.shape[1] - 1:,} items, {matrix.nnz:,} ratings")
     runs = {} if given.device == "gpu" else {"cpu": Run(pick_device("cpu"))}
     if given.stand_in:
-        runs["host alone"] = _stand_in()
+        runs["host alone"] = _stand_in(given.quick)
     elif given.device != "cpu":
         device = pick_device(given.device or "auto")
         print(f"{device.name.upper()}: {device.reason}.")

@@ -108,6 +108,11 @@ def _lift(function, name=None, owner=()):
     return lifted
 
 
+def on_the_card(function):
+    """A function of NumPy arrays, as one of device arrays whose time counts as the card's."""
+    return _lift(function)
+
+
 def _index(key):
     """CuPy takes a mask only alone, and has to read how many places it marks."""
     parts = _host(key if isinstance(key, tuple) else (key,))
