@@ -5,7 +5,7 @@ MOST_TASK_RATINGS = 128_000_000  # in one task, which has them in the host's mem
 # Fitted to the kernels' times on an H100, and to those of the inverted index on one core.
 PAIR_SECONDS = 5e-11  # to offer one pair of rows to both lists
 ENTRY_SECONDS = 1e-13  # to multiply one entry by one dense row
-OVERLAP_SECONDS = 5e-9  # for the index to visit two entries of one column
+OVERLAP_SECONDS = 1e-8  # for the index to visit two entries of one column
 START_SECONDS = 2.0  # before the index runs at all
 
 
