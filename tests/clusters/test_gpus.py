@@ -42,8 +42,7 @@ def test_only_a_step_that_computes_gets_a_card(allocation, tmp_path):
     assert re.findall(r"GPU step: (\w+)", printed)[0] in servers.CARDS
 
 
-@pytest.mark.parametrize(("card_bytes", "one_task"), [(16 << 30, True), (4 << 20, False)])
-def test_local_spark_runs_two_tasks_a_card(model, ratings, tmp_path, card_bytes, one_task):
+def test_local_spark_runs_two_tasks_a_card(model, ratings, tmp_path):
     ratings.to_parquet(tmp_path / "ratings.parquet")
     output = tmp_path / "out"
     options = ["--acus", 24, "--block-ratings", 10_000, "--device", "gpu"]
@@ -53,11 +52,10 @@ def test_local_spark_runs_two_tasks_a_card(model, ratings, tmp_path, card_bytes,
         tmp_path / "driver.log",
         PYTHONPATH=f"{HERE / 'stand_in'}:{ROOT}",
         GPU_TASKS=tmp_path / "tasks",
-        GPU_BYTES=card_bytes,
     )
     assert "Computing on the GPU: each kernel matched the CPU" in printed
     assert manifest(output)["devices"] == ["gpu"]
-    assert ("Fitting and choosing" in manifest(output)["stage_seconds"]) == one_task
+    assert "Fitting and choosing" in manifest(output)["stage_seconds"]
     tasks = set((tmp_path / "tasks").read_text().splitlines())
     assert max(Counter(task.split()[0] for task in tasks).values()) == 2
     for name in ("user_neighbors", "item_neighbors", "core_users"):

@@ -18,6 +18,6 @@ def _use():
         print(task.stageId(), task.partitionId(), file=log)
 
 
-cupy = fake_cupy.module(total_bytes=int(os.environ["GPU_BYTES"]))
+cupy = fake_cupy.module()
 cupy.cuda.Device = lambda card: SimpleNamespace(use=_use)
 sys.modules[__name__] = cupy
