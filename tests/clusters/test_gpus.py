@@ -17,7 +17,12 @@ ROOT = HERE.parents[1]
 SUBMIT = [sys.executable, "-m", "acu_spark.spark.submit"]
 ALLOCATIONS = {
     "fixed": {"spark.executor.resource.gpu.amount": 1, "spark.cores.max": 1},
+    "dynamic, with a card in every executor": {
+        "spark.executor.resource.gpu.amount": 1,
+        "spark.dynamicAllocation.enabled": "true",
+    },
     "dynamic": {
+        "spark.executor.resource.gpu.amount": 0,
         "spark.executor.resource.gpu.discoveryScript": ROOT / "conf/find-gpus.sh",
         "spark.dynamicAllocation.enabled": "true",
         "spark.dynamicAllocation.maxExecutors": 1,  # of each kind, so that one worker stays free
@@ -39,7 +44,8 @@ def test_only_a_step_that_computes_gets_a_card(allocation, tmp_path):
         job = [HERE / "gpu_addresses.py", tmp_path / "work"]
         printed = servers.run([*SUBMIT, *servers.conf(settings), *job], tmp_path / "driver.log")
     assert "Plain step: none" in printed
-    assert re.findall(r"GPU step: (\w+)", printed)[0] in servers.CARDS
+    (card,) = re.findall(r"GPU step: (\w+)", printed)
+    assert card in (["none"] if "every executor" in allocation else servers.CARDS)
 
 
 def test_local_spark_runs_two_tasks_a_card(model, ratings, tmp_path):
