@@ -21,6 +21,7 @@ from acu_spark.acus import stages as acu_stages
 from acu_spark.acus.clustering import FEWEST_MEMBERS, Plan
 from acu_spark.algorithms import paper, sparse
 from acu_spark.blocks import MemoryEngine
+from acu_spark.commands.rehearsal import rehearse
 from acu_spark.core.marking import mark_core
 from acu_spark.device import Device, gpu_nearest, keys, pick_device
 from acu_spark.evaluation.baselines import Setup
@@ -34,6 +35,7 @@ NEIGHBORS = 50
 CORE_SHARE = 0.2
 PAPER_ROWS = 1000  # in a row block, and in a batch
 PAPER = "One paper iteration"
+WARMING = "Compiling, on a tiny table"
 TOLERANCES = {"rmse": 0.01, "mae": 0.01, "recall@10": 0.05, "ndcg@10": 0.05}  # relative
 
 
@@ -134,7 +136,7 @@ def disagreements(cpu: Run, gpu: Run) -> list[str]:
 def times_uploaded(run: Run, matrix: Any) -> float:
     """All the sparse matrices and vectors that `condense` sent up, over the size of the ratings."""
     size = matrix.data.nbytes + matrix.indices.nbytes + matrix.indptr.nbytes
-    return sum(count for name, count in run.uploaded.items() if name != PAPER) / size
+    return sum(count for name, count in run.uploaded.items() if name not in (WARMING, PAPER)) / size
 
 
 def _print(runs: dict[str, Run], matrix: Any) -> None:
@@ -142,8 +144,11 @@ def _print(runs: dict[str, Run], matrix: Any) -> None:
     first = next(iter(runs.values()))
     for stage in first.seconds:
         print(f"{stage:26}", *(f"{run.seconds[stage]:12.2f}" for run in runs.values()))
-    totals = (sum(run.seconds.values()) - run.seconds[PAPER] for run in runs.values())
-    print(f"{'All but the paper solver':26}", *(f"{total:12.2f}" for total in totals))
+    totals = (
+        sum(run.seconds.values()) - run.seconds[WARMING] - run.seconds[PAPER]
+        for run in runs.values()
+    )
+    print(f"{'The stages of condense':26}", *(f"{total:12.2f}" for total in totals))
     for metric in first.metrics:
         print(f"{metric:26}", *(f"{run.metrics[metric]:12.4f}" for run in runs.values()))
     for run in runs.values():
@@ -192,6 +197,8 @@ def main() -> None:
         runs[device.name] = Run(device)
     with threadpool_limits(1):
         for run in runs.values():
+            with run.stage(WARMING):
+                rehearse(run.device, 0)
             condense(run, matrix, block_count(matrix.nnz, matrix.shape[0]))
             paper_iteration(run, matrix)
     _print(runs, matrix)

@@ -9,11 +9,12 @@ import sys
 import time
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cache
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
 
-from acu_spark.device import gpu_fault
+from acu_spark import device
 from tests import fake_kernels
 
 FUNCTIONS = """abs arange argpartition argsort ascontiguousarray bincount concatenate cumsum empty
@@ -228,7 +229,6 @@ class RawModule:
 def module(cards=1, free_bytes=1 << 28, total_bytes=16 << 30):
     """A new `cupy`, with a new ledger."""
     vars(ledger).update(vars(Ledger()))
-    gpu_fault.cache_clear()
     functions = {name: getattr(np, name) for name in FUNCTIONS.split()}
     functions |= {"empty": _empty, "argsort": lambda keys: np.argsort(keys, kind="stable")}
     cupy = ModuleType("cupy")
@@ -254,4 +254,5 @@ def module(cards=1, free_bytes=1 << 28, total_bytes=16 << 30):
 def install(monkeypatch, **options):
     """Make `import cupy` find the stand-in, and return its ledger. `options` are `module`'s."""
     monkeypatch.setitem(sys.modules, "cupy", module(**options))
+    monkeypatch.setattr(device, "gpu_fault", cache(device.gpu_fault.__wrapped__))
     return ledger

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 
 from acu_spark.algorithms import informative, kmeans, paper, sparse
-from acu_spark.device import costs, gpu_kernels, pick_device
+from acu_spark.device import costs, count_gpus, gpu_kernels, pick_device
 from acu_spark.device.tile import Side
 from acu_spark.errors import AcuError
 from tests import fake_cupy, fake_kernels
@@ -29,6 +29,12 @@ CHANGES = {
 @pytest.fixture
 def ledger(monkeypatch):
     return fake_cupy.install(monkeypatch)
+
+
+@pytest.mark.skipif(not count_gpus()[0], reason="There is no GPU.")
+def test_a_real_card_passes_its_check():
+    """Otherwise all the other tests would run on the stand-in."""
+    assert pick_device("gpu").name == "gpu"
 
 
 @pytest.mark.parametrize("change", CHANGES)
