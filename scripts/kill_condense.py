@@ -62,6 +62,8 @@ def main(folder: Path, kills: int) -> None:
         before, after = result(output := folder / "killed"), result(folder / f"calm-{seed}")
         places = np.linspace(len(MOMENTS) - 1, 0, (kills + 1 - seed) // 2)[::-1]
         for moment in (MOMENTS[round(place)] for place in places):
+            if moment.endswith(".stage") and any(output.glob(f"runs/*/{moment}")):
+                moment = "items"  # The last attempt got this far, so the stage will be resumed.
             old, job = set(output.glob(f"runs/*/{moment}")), start(ratings, output, seed)
             while not set(output.glob(f"runs/*/{moment}")) - old:
                 assert job.poll() is None, job.communicate()
