@@ -74,16 +74,15 @@ class Blocks(ABC, Generic[T]):
         """All the values in one block."""
         return self.merged(None)
 
-    def for_tasks(self, most: int) -> "Blocks[T]":
-        """Runs of at most `most` blocks as one, so that each core gets about one run.
+    def for_tasks(self, most: int, tasks: int | None = None) -> "Blocks[T]":
+        """Runs of at most `most` blocks as one: about one for each core, or `tasks` if fewer.
 
         A run's length is a power of two, so `pairwise_sum` within runs and then over them gives
         the same bits however many cores there are.
         """
+        wanted = min(self.engine.parallelism, tasks or self.count)
         run = 1
-        while 2 * run <= most and -(-self.count // (2 * run)) >= self.engine.parallelism:
-            if run >= self.count:
-                break
+        while run < self.count and 2 * run <= most and -(-self.count // (2 * run)) >= wanted:
             run *= 2
         return self.merged(run)
 

@@ -75,7 +75,7 @@ def bayes(
     carried = _carried(job, data, acus)
     acus = len(carried.regions) if carried else acus
     most = acus or min(max(data.users // FEWEST_MEMBERS, 1), MOST_ACUS)
-    if job.resident:
+    if job.resident or job.small:
         choices, models = job.gpu_stage(
             "Fitting and choosing", stages.fit_and_choose, data, holdout, most, acus
         )

@@ -23,6 +23,8 @@ SPREAD_BLOCKS = 16  # A larger table gets this many blocks at least,
 SPREAD_RATINGS = 125_000  # unless they would hold fewer ratings than this.
 TASK_RATINGS = 11_000_000  # the most that a task holds of several blocks at once
 TASK_USERS = 72_000
+ITEM_RATINGS = 150
+FEWEST_TASKS = 4
 
 
 @dataclass(frozen=True)
@@ -150,9 +152,14 @@ class Dataset:
         return self.blocks.count == 1 and self.items < SMALL_ITEMS
 
     def for_tasks(self) -> Blocks[UserBlock]:
-        """The blocks in runs that a task can hold at once."""
+        """The blocks in runs that a task can hold at once, for a step of the fit.
+
+        Each task gets and sends a row for every item, which takes as long as the arithmetic on
+        `ITEM_RATINGS` ratings. Shorter runs than that would only add traffic.
+        """
         share = min(TASK_RATINGS / max(self.ratings, 1), TASK_USERS / max(self.users, 1))
-        return self.blocks.for_tasks(int(share * self.blocks.count))
+        tasks = max(self.ratings // (ITEM_RATINGS * max(self.items, 1)), FEWEST_TASKS)
+        return self.blocks.for_tasks(int(share * self.blocks.count), tasks)
 
     def route(self, tables: Blocks[pa.Table]) -> Blocks[pa.Table]:
         """Send each row to the block of its `user`, with the user's place there as `row`."""

@@ -58,8 +58,8 @@ class Comparison:
         cores = min(data.engine.parallelism, data.ratings // LEAST_SIDE_RATINGS)
         if needed <= 1 and cores <= 1:
             return 1
-        step = cores if needed < cores else min(max(cores, 1), 2)
-        return min(math.ceil(needed / step) * step, rows)
+        # Each side is sent to every other, so there are only enough for a tile a core.
+        return min(max(math.ceil(needed / 2) * 2, (1 + math.isqrt(1 + 8 * cores)) // 2), rows)
 
 
 def _send_rows(

@@ -18,7 +18,7 @@ from acu_spark.device import Device, keys
 from acu_spark.device.cpu_heaps import merge
 from acu_spark.device.tile import Side
 
-FEW_BLOCKS = 5  # that all meet in one wave
+FEW_BLOCKS = 11  # that all meet in one wave
 Tiles = list[tuple[int, int]]
 
 

@@ -33,7 +33,7 @@ PACKED_PARQUET = {
     "compression": "none",
     "parquet.enable.dictionary": "false",
     "parquet.column.statistics.enabled#data": "false",
-    "parquet.block.size": str(32 << 20),
+    "parquet.block.size": str(4 << 20),
 }
 
 

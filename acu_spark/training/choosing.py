@@ -16,6 +16,8 @@ from acu_spark.ingest.dataset import Dataset
 from acu_spark.storage.model import item_table
 from acu_spark.training.holdout import MOST_SHARDS, VALIDATION, Holdout, stack_splits
 
+TUNING_TASKS = 8  # Each gets a copy of the model, which takes as long as its share of the work.
+
 
 def _measure(
     device: Device, model: Predictor, splits: Iterator[Split], counts: list[int]
@@ -28,7 +30,8 @@ def compare_counts(
 ) -> list[Choice]:
     """The best settings for each number of ACUs up to `most`. Tasks share the validation users."""
     counts = tuning.ladder(most)
-    shards = holdout.splits(VALIDATION, data.blocks, data.blocks.count).for_tasks(MOST_SHARDS)
+    splits = holdout.splits(VALIDATION, data.blocks, data.blocks.count)
+    shards = splits.for_tasks(MOST_SHARDS, TUNING_TASKS)
     losses = map_blocks(_measure, DEVICE, model.shared(), shards.grouped(), counts)
     return tuning.choose(losses.collect(), counts)
 

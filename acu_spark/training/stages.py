@@ -37,7 +37,7 @@ def kept_choice(choices: list[Choice], acus: int | None) -> Choice:
 def fit_and_choose(
     data: Dataset, holdout: Holdout, most: int, acus: int | None
 ) -> tuple[list[Choice], Models]:
-    """Both fits and the choice between them, so that one upload to a GPU serves them all."""
+    """Both fits and the choice between them, so that one task reads the table once for all."""
     held = uploaded_whole(data)
     earlier = fit_training_users(held, holdout, most)
     choices = compare_counts(data, holdout, earlier.model, most)
