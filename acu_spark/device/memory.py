@@ -10,8 +10,8 @@ M_MMAP_THRESHOLD = -3
 
 
 def keep_freed_memory() -> None:
-    """Reuse up to half a GiB, instead of faulting in new pages for each large array."""
+    """Reuse up to a quarter of a GiB, instead of faulting in new pages for each large array."""
     pa.set_memory_pool(pa.system_memory_pool())
     with suppress(AttributeError):  # Only glibc has these settings.
         ctypes.CDLL(None).mallopt(M_MMAP_THRESHOLD, 1 << 28)
-        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 29)
+        ctypes.CDLL(None).mallopt(M_TRIM_THRESHOLD, 1 << 28)

@@ -91,7 +91,7 @@ def item_neighbors(data: Dataset, how: Comparison) -> Blocks[Lists]:
     """Each item's nearest items, by the cosine of their columns."""
     counts = data.totals.counts
     how = how.placed(data, data.items, data.ratings**2 / data.users)
-    cuts = balanced_cuts(counts + counts.mean(), how.sides(data, data.items))
+    cuts = balanced_cuts(counts + counts.mean() / 8, how.sides(data, data.items))
     bounds = [0, *cuts.tolist(), len(counts)]
     pieces = send_blocks(len(cuts) + 1, _send_columns, data.blocks.each(), how, bounds)
     columns = map_blocks(_stack_columns, BLOCK, pieces.grouped(), bounds)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 OPTIONS = (
     "-XX:+UseParallelGC",
+    "-XX:+IgnoreUnrecognizedVMOptions",  # The next one is Linux's alone.
+    "-XX:+UseTransparentHugePages",
     # The loops over rows reach these counts at once, and the planner's methods seldom do.
     "-XX:Tier4InvocationThreshold=150000",
     "-XX:Tier4MinInvocationThreshold=15000",

@@ -41,6 +41,10 @@ def sized() -> dict[str, str]:
         "spark.driver.defaultJavaOptions": f"{JAVA_LOGGING} {jvm.options()}",
         "spark.python.daemon.module": "acu_spark.spark.daemon",
         "spark.shuffle.compress": "false",  # Packed blocks hardly shrink.
+        "spark.shuffle.sort.bypassMergeThreshold": "0",  # The bypass writes each byte twice.
+        "spark.shuffle.file.buffer": "1m",
+        "spark.buffer.size": str(1 << 20),  # between the JVM and a Python worker
+        "spark.buffer.pageSize": "4m",
         "spark.sql.adaptive.enabled": "false",  # Steps set their own numbers of tasks.
         "spark.sql.sources.parallelPartitionDiscovery.threshold": "10000",
         "spark.python.unix.domain.socket.enabled": "true",
