@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     )
     from acu_spark.model import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AcuError",
     "condense",

@@ -82,42 +82,123 @@ def _run(command: str, given: dict[str, Any]) -> Result:
 
 
 def condense(ratings: DataFrame | str, **options: Any) -> Result:
-    """Select the core, train ACUs and evaluate them. Options are the command's."""
+    """Select the core users, condense everyone into ACUs, evaluate them and write the report.
+
+    Args:
+        ratings: A DataFrame, path or catalog table, with user ids, item ids, and perhaps ratings
+            and times.
+        **options: Those of the command, with `_` for `-`, such as `output`, `items`, `acus`,
+            `core_size` and `seed`. Without `output`, the tables last as long as the process.
+
+    Returns:
+        The run, whose attributes are its tables as DataFrames.
+
+    Raises:
+        AcuError: If the input or an option is wrong. The output then stays as it was.
+
+    Example:
+        >>> result = acu_spark.condense(ratings, items=movies, output="output")
+        >>> result.acus.select("members", "label").show()
+    """
     return _run("condense", {"ratings": ratings, **options})
 
 
 def select_core(ratings: DataFrame | str, **options: Any) -> Result:
-    """Find exact cosine neighbours, and rank the core users."""
+    """Find exact cosine neighbours, and rank the core users.
+
+    Args:
+        ratings: As for `condense`.
+        **options: Such as `method`, `neighbors`, `core_size` and `output`.
+
+    Returns:
+        The run, with `core_users` and `core_ratings`, and the neighbours if the method uses them.
+    """
     return _run("select-core", {"ratings": ratings, **options})
 
 
 def train_acu(ratings: DataFrame | str, **options: Any) -> Result:
-    """Condense all users into ACUs. `core` may be the result of `select_core`."""
+    """Condense all users into ACUs.
+
+    Args:
+        ratings: As for `condense`.
+        **options: Such as `acus`, `items` and `output`. `core` may be the result of
+            `select_core`, or its folder; without it, the core is selected first.
+
+    Returns:
+        The run, with `acus`, `acu_ratings`, `user_acus` and the model's other tables.
+    """
     return _run("train-acu", {"ratings": ratings, **options})
 
 
 def evaluate(model: Result | str, **options: Any) -> DataFrame:
-    """The table `metrics`."""
+    """Score a model beside its baselines, on ratings that it has not learnt from.
+
+    Args:
+        model: The result of `condense` or `train_acu`, or its folder.
+        **options: `ratings` gives new ratings to score, in place of the model's own test users.
+
+    Returns:
+        The table `metrics`: `model, metric, value`.
+    """
     return _run("evaluate", {"model": model, **options})["metrics"]
 
 
 def predict(model: Result | str, pairs: DataFrame | str, **options: Any) -> DataFrame:
-    """The table `predictions`."""
+    """Predict how users would rate items.
+
+    Args:
+        model: As for `evaluate`.
+        pairs: The user and item ids to predict.
+        **options: `ratings` gives the histories of users to fold in.
+
+    Returns:
+        The table `predictions`.
+    """
     return _run("predict", {"model": model, "pairs": pairs, **options})["predictions"]
 
 
 def recommend(model: Result | str, **options: Any) -> DataFrame:
-    """The table `recommendations`."""
+    """List the best items for each user.
+
+    Args:
+        model: As for `evaluate`.
+        **options: Such as `top`, `allow` and `deny`. `ratings` gives the histories of the users to
+            serve, in place of the model's own users.
+
+    Returns:
+        The table `recommendations`, with a row for each user and rank.
+
+    Example:
+        >>> acu_spark.recommend(result, top=5).where("user_id = 7").show()
+    """
     return _run("recommend", {"model": model, **options})["recommendations"]
 
 
 def export(model: Result | str, **options: Any) -> DataFrame:
-    """The ACUs as `user_id, item_id, rating`."""
+    """Give the ACUs as training data for another recommender.
+
+    Args:
+        model: As for `evaluate`.
+        **options: Those of the command.
+
+    Returns:
+        The table `acu_export`: `user_id, item_id, rating`.
+    """
     return _run("export", {"model": model, **options})["acu_export"]
 
 
 def update(events: DataFrame, model: Result | str, output: str, **options: Any) -> Any:
-    """Start keeping a model current from a streaming DataFrame, and return the query."""
+    """Start keeping a model current from a stream of events.
+
+    Args:
+        events: A streaming DataFrame with the columns of ratings.
+        model: The one to start from, which is not changed.
+        output: The folder for the live model and the checkpoint. Give it again to carry on.
+        **options: Such as `learner`, `every` and `once`.
+
+    Returns:
+        The running query.
+    """
     settings = Settings.of("update", {"model": model, "output": output, **options})
     return import_module("acu_spark.commands.update.query").start(
         events.sparkSession, events, settings

@@ -14,7 +14,7 @@ from benchmarks.harness import Cost, command, compare, generated, one_core, subm
 PEERS = "benchmarks/peer_jobs.py"
 ALS_PENALTY = 0.03  # the best of five from 0.01 to 0.075
 ALS_HEAP = ("--driver-memory", "10g")
-HEAVY = ("Finding item neighbours", "Selecting core users", "Fitting on training users")
+HEAVY = ("Finding item neighbours", "Finding user neighbours", "Fitting on training users")
 
 
 def shown(work: str, cost: Cost) -> Cost:

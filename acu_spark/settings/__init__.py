@@ -37,7 +37,10 @@ class FileSettings:
         "INPUT",
     )
     output: str = option_field(
-        "output", WRITE, "The folder for results. Every executor must reach it.", "DIR"
+        "output",
+        WRITE,
+        "The folder for results, which Spark must reach from every executor.",
+        "DIR",
     )
     items: str | None = option_field(
         None, TRAIN, "Item ids with titles, and genres if there are any.", "INPUT"
@@ -128,12 +131,14 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
         0, WRITE, "The seed of every random choice.", parse=whole(0, 2**32 - 1)
     )
     device: str = choice_field(
-        "auto cpu gpu", WRITE, "Where tasks compute. auto takes a GPU if CuPy finds one."
+        "auto cpu gpu",
+        WRITE,
+        "Where tasks compute. auto takes a GPU that passes a check, unless the table is small.",
     )
     block_ratings: int | None = option_field(
         None,
         BATCH,
-        "Ratings in one task. Lower it to use more cores than there are blocks.",
+        "Ratings in one block of users. Lower it if tasks run short of memory.",
         parse=whole(100, 50_000_000),
     )
 

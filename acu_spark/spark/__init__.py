@@ -1,1 +1,1 @@
-"""The only code that imports pyspark: sessions, readers and task scheduling."""
+"""Blocks as DataFrames, with the sessions, named stages, writers and catalog around them."""

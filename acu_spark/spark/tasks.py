@@ -13,6 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 from pyspark import TaskContext
+from threadpoolctl import threadpool_limits
 
 from acu_spark.blocks import codec
 from acu_spark.blocks.memory import MemoryBlocks, MemoryEngine, in_memory
@@ -57,7 +58,14 @@ def _settle_worker() -> None:
             del sys.path_importer_cache[path]
 
 
+@cache
+def _use_one_thread() -> None:
+    """Spark gives each core a task, and the order of a sum must not depend on the threads."""
+    threadpool_limits(1)
+
+
 def run(work: Callable[[Batches, GetDevice], Batches], device: str, batches: Batches) -> Batches:
+    _use_one_thread()
     yield from work(batches, cache(lambda: _device(device)))
     for _ in batches:  # Spark reuses a worker only if it has read all its input.
         pass

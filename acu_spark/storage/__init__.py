@@ -1,1 +1,1 @@
-"""Everything that is kept in files: scratch arrays, tables, runs and models."""
+"""What the driver knows of stored output: runs, manifests, schemas and models."""
