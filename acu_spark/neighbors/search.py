@@ -16,6 +16,7 @@ from acu_spark.ingest.dataset import BLOCK_USERS, Dataset, UserBlock, balanced_c
 from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
 
 SIDE_RATINGS = 5_500_000  # the most in one side of a tile
+ITEM_WEIGHT = 100  # the work and memory of an item's list, in ratings
 LEAST_SIDE_RATINGS = 100_000  # Smaller sides cost more to send than to search.
 
 
@@ -91,7 +92,7 @@ def item_neighbors(data: Dataset, how: Comparison) -> Blocks[Lists]:
     """Each item's nearest items, by the cosine of their columns."""
     counts = data.totals.counts
     how = how.placed(data, data.items, data.ratings**2 / data.users)
-    cuts = balanced_cuts(counts + counts.mean() / 8, how.sides(data, data.items))
+    cuts = balanced_cuts(counts + ITEM_WEIGHT, how.sides(data, data.items))
     bounds = [0, *cuts.tolist(), len(counts)]
     pieces = send_blocks(len(cuts) + 1, _send_columns, data.blocks.each(), how, bounds)
     columns = map_blocks(_stack_columns, BLOCK, pieces.grouped(), bounds)

@@ -1,15 +1,17 @@
 """Options of a local JVM, which spends much of a short job loading and compiling classes."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
 import zlib
+from collections.abc import Iterable
 from importlib.util import find_spec
 from pathlib import Path
 
+COLLECTOR = "-XX:+UseParallelGC"
 OPTIONS = (
-    "-XX:+UseParallelGC",
     "-XX:+IgnoreUnrecognizedVMOptions",  # The next one is Linux's alone.
     "-XX:+UseTransparentHugePages",
     # The loops over rows reach these counts at once, and the planner's methods seldom do.
@@ -29,12 +31,15 @@ def _archive() -> Path:
     return Path(sys.prefix, f"acu-spark-classes-{zlib.crc32(repr(installed).encode()):08x}.jsa")
 
 
-def options() -> str:
+def options(settings: Iterable[str]) -> str:
+    """The user's `settings` or environment may name a collector, and a JVM refuses a second."""
+    named = re.search(r"-XX:\+Use\w+GC\b", " ".join([*settings, *os.environ.values()]))
+    collector = [] if named else [COLLECTOR]
     archive = _archive()
     shared = [f'"-XX:SharedArchiveFile={archive}"'] * (
         archive.exists() and archive.stat().st_size > 0
     )
-    return " ".join([*OPTIONS, *shared])
+    return " ".join([*collector, *OPTIONS, *shared])
 
 
 def prepare() -> None:

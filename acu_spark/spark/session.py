@@ -108,7 +108,7 @@ def _start(builder: SparkSession.Builder) -> SparkSession:
     local.require_java()
     configured, defaults = local.properties(), dict(local.QUIET)
     if "spark.master" not in configured and "PYSPARK_SUBMIT_ARGS" not in os.environ:
-        defaults |= local.sized()
+        defaults |= local.sized(configured)
         os.environ.update(local.ENVIRONMENT | os.environ)
     with _without_jvm_output():
         return builder.config(

@@ -46,6 +46,7 @@ def _configured(options: Options) -> dict[str, str]:
         "spark.master": "--master",
         "spark.remote": "--remote",
         "spark.submit.deployMode": "--deploy-mode",
+        "spark.driver.extraJavaOptions": "--driver-java-options",
     }
     return found | {key: given[name] for key, name in named.items() if name in given}
 
@@ -77,7 +78,7 @@ def complete(options: Options, folder: str) -> tuple[Options, dict[str, str]]:
     if master.startswith(("local", "spark:")):
         environment["PYSPARK_PYTHON"] = sys.executable
     if _is_local(configured):
-        defaults |= local.sized()
+        defaults |= local.sized(configured)
         environment |= local.ENVIRONMENT
     else:
         shipped = [
