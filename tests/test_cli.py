@@ -99,3 +99,20 @@ def test_the_readmes_command_runs_the_sample_quietly(tmp_path):
     assert not any(noise in shown for noise in ("WARN", "INFO", "Warning"))
     assert [path.name for path in tmp_path.iterdir()] == ["output"]
     assert (tmp_path / "output/report.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "ours"),
+    [
+        ([], "", True),
+        ([], "-XX:+UseSerialGC", False),
+        ([("--driver-java-options", "-XX:+UseG1GC")], "", False),
+        ([("--conf", "spark.driver.extraJavaOptions=-XX:+UseZGC")], "", False),
+    ],
+)
+def test_a_users_garbage_collector_is_the_only_one(
+    options, environment, ours, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("JAVA_TOOL_OPTIONS", environment)
+    completed, _ = submit.complete(options, str(tmp_path))
+    assert any("UseParallelGC" in value for _, value in completed) == ours
