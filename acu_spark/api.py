@@ -2,20 +2,27 @@
 
 import atexit
 import html
+import logging
 import shutil
 import tempfile
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
-from pyspark.sql import DataFrame, SparkSession
+import numpy as np
+import pandas as pd
+from pyspark.sql import DataFrame, Row, SparkSession
 
-from acu_spark.commands.launch import check_paths, run_on
+from acu_spark.commands.launch import ITEM_LISTS, check_paths, run_on
 from acu_spark.errors import AcuError
+from acu_spark.ingest.columns import GENRES, TITLE
 from acu_spark.model import Model
+from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.settings import Settings, options
 from acu_spark.spark.catalog import read_table
 from acu_spark.storage.runs import Manifest
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, repr=False)
@@ -61,23 +68,42 @@ class Result:
         return Model(self.run)
 
 
+def _holds_rows(value: Any) -> bool:
+    kinds = list | tuple | set | np.ndarray | pd.Series | pd.DataFrame
+    return isinstance(value, kinds) or hasattr(value, "sparkSession")
+
+
+def _as_frame(spark: SparkSession, name: str, value: Any) -> DataFrame:
+    """An input that was given as a DataFrame of Spark or pandas, or as a list."""
+    if hasattr(value, "sparkSession"):
+        return value
+    if not isinstance(value, pd.DataFrame):
+        roles = [ITEM, TITLE, GENRES] if name in ITEM_LISTS else [USER, ITEM, RATING, TIME]
+        rows = [row.asDict() if isinstance(row, Row) else row for row in value]
+        value = pd.DataFrame(rows).rename(columns=dict(enumerate(roles)))
+    if value.empty:
+        raise AcuError(f"There are no rows in {name}.")
+    named_index = any(level is not None for level in value.index.names)
+    return spark.createDataFrame(value.reset_index(drop=not named_index).rename(columns=str))
+
+
 def _run(command: str, given: dict[str, Any]) -> Result:
     """Any input may be a DataFrame. Without `output`, tables last as long as the process."""
     inputs = [name for name, option in options(command).items() if option.value == "INPUT"]
-    frames = {name: given.pop(name) for name in inputs if hasattr(given.get(name), "sparkSession")}
-    if streams := [name for name, frame in frames.items() if frame.isStreaming]:
-        raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
-    spark = (
-        next((frame.sparkSession for frame in frames.values()), None)
-        or SparkSession.getActiveSession()
-    )
+    held = {name: given.pop(name) for name in inputs if _holds_rows(given.get(name))}
+    sessions = (one.sparkSession for one in held.values() if hasattr(one, "sparkSession"))
+    spark = next(sessions, None) or SparkSession.getActiveSession()
     if spark is None:
         raise AcuError("There is no SparkSession. Start one, or pass a DataFrame.")
+    frames = {name: _as_frame(spark, name, value) for name, value in held.items()}
+    if streams := [name for name, frame in frames.items() if frame.isStreaming]:
+        raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
     if given.get("output") is None:
         given["output"] = tempfile.mkdtemp(prefix="acu-spark-")
         atexit.register(shutil.rmtree, given["output"], ignore_errors=True)
     settings = Settings.of(command, given)
     finished = run_on(spark, command, settings, check_paths(command, settings, frames))
+    log.info("%s", finished.summary)
     return Result(spark, finished.manifest, finished.summary)
 
 

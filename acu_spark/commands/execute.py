@@ -34,6 +34,8 @@ def execute(
     with start_job(spark, settings, sources) as job:
         job.facts["command"] = command
         job.last_model = history.last_model(job.run.output) if command in TRAIN else None
+        if job.last_model and not settings.force:
+            history.check_not_stream(job.last_model)
         devices = job.devices
         if settings.device == "gpu":
             devices.result()

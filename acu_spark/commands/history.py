@@ -47,6 +47,19 @@ def check_size(last: StoredModel, ratings: int) -> None:
         raise _collapsed(f"The input has {ratings:,} ratings, and the last model had {before:,}")
 
 
+def check_feedback(last: StoredModel, rated: bool) -> None:
+    if last.rated and not rated and last.scale.low < last.scale.high:
+        raise _collapsed("The last model has ratings, and the input has none that differ")
+
+
+def check_not_stream(last: StoredModel) -> None:
+    if last.stream:
+        raise AcuError(
+            "--output holds a stream's model, which a new model would replace with all that it "
+            "has learnt. Name another folder, or pass --force."
+        )
+
+
 def _rows(tables: Mapping[str, str], name: str) -> list[dict[str, Any]]:
     return files.read_table(tables[name]).to_pylist() if name in tables else []
 

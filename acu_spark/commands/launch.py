@@ -36,6 +36,10 @@ def check_paths(
     for name in REQUIRED.get(command, ()):
         if name not in frames and getattr(settings, name) is None:
             raise AcuError(f"{command} needs {flag(name)}.")
+    if settings.where and not (settings.ratings or "ratings" in frames):
+        raise AcuError(
+            "--where keeps rows of --ratings, and there is none. Give it, or drop --where."
+        )
     settings.check_method("trust" in frames or bool(settings.trust))
     if command in WRITE and reachable(settings.output):
         check_output(settings.output)

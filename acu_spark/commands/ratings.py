@@ -8,11 +8,12 @@ import pyarrow as pa
 
 from acu_spark import __version__
 from acu_spark.blocks import Blocks, codec
-from acu_spark.commands.history import check_size
+from acu_spark.commands.history import check_feedback, check_size
 from acu_spark.commands.job import Job
 from acu_spark.ingest.chunks import Input
 from acu_spark.ingest.dataset import SMALL_ITEMS, Dataset, block_count
 from acu_spark.ingest.pack import pack
+from acu_spark.ingest.scales import settle_feedback
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.schemas import table_schemas
 
@@ -57,6 +58,8 @@ def _tell(job: Job, data: Dataset, read: Input) -> None:
         kind = f"ratings from {data.scale.low:g} to {data.scale.high:g}"
         timed = read.survey.timed
         rule = "the latest rating stands" if timed else "with no times, the highest rating stands"
+    elif read.survey.rated:
+        job.summary.append("All the ratings are the same, so every row counts as a pick.")
     job.summary.append(
         f"Input: {data.users:,} users, {data.items:,} items, {data.ratings:,} {kind}."
     )
@@ -75,8 +78,13 @@ def read_ratings(job: Job) -> Ratings:
     data = job.stage("Packing ratings", pack, read, count)
     if not read.rejected:  # Otherwise the bad rows, which lie there too, may not be written yet.
         job.engine.in_background(read.chunks.release)
+    times = data.times
+    if data.rated and job.settings.feedback == "auto":
+        data = settle_feedback(data)
     _tell(job, data, read)
     job.place(data.ratings, data.users, data.items)
     if job.last_model and not job.settings.force:
         check_size(job.last_model, data.ratings)
-    return Ratings(replace(data, times=None), read.user_type, links, data.times)
+        if job.settings.feedback == "auto":
+            check_feedback(job.last_model, data.rated)
+    return Ratings(replace(data, times=None), read.user_type, links, times)

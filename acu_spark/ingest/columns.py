@@ -181,3 +181,12 @@ def item_columns(names: Sequence[str], chosen: Mapping[str, str], label: str) ->
     if not keys:
         raise missing(ITEM, names, label)
     return {ITEM: keys[0], **found}
+
+
+def check_no_users(names: Sequence[str], chosen: Mapping[str, str], label: str) -> None:
+    """A list of items to allow or deny serves every user, whatever else its rows say."""
+    if len(names) > 1 and (users := candidates(names, USER, chosen)):
+        raise AcuError(
+            f"{label} has the user column {names[users[0]]!r}, but its items would be allowed or "
+            "denied for everyone. Give a table of item ids alone."
+        )

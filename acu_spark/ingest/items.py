@@ -17,11 +17,15 @@ from acu_spark.rows import ITEM
 _AS_TEXT = pa.schema({role: pa.string() for role in (ITEM, TITLE, GENRES)})
 
 
-def _items_in(path: str, hints: Hints, encoding: str) -> Iterator[dict[str, str | None]]:
+def _items_in(
+    path: str, hints: Hints, encoding: str, for_all: bool
+) -> Iterator[dict[str, str | None]]:
     head = read_head(path, encoding)
     if (layout := layout_of(head, hints)) is None:
         return
     places = columns.item_columns(layout.names, hints.chosen, path)
+    if for_all:
+        columns.check_no_users(layout.names, hints.chosen, path)
     whole_ids = values.share(values.WHOLE, layout.sample, places[ITEM]) == 1
     flagged = layout.names[-len(GENRE_FLAGS) :] == GENRE_FLAGS
     filled = [at for at, line in enumerate(head.lines) if line.strip()]
@@ -45,8 +49,9 @@ def _items_in(path: str, hints: Hints, encoding: str) -> Iterator[dict[str, str 
         yield item
 
 
-def read_text(paths: Sequence[str], hints: Hints, encoding: str) -> pa.Table:
-    found = [item for path in paths for item in _items_in(path, hints, encoding)]
+def read_text(paths: Sequence[str], hints: Hints, encoding: str, for_all: bool = False) -> pa.Table:
+    """`for_all` marks a list of items to allow or deny."""
+    found = [item for path in paths for item in _items_in(path, hints, encoding, for_all)]
     return pa.Table.from_pylist(found, _AS_TEXT)
 
 

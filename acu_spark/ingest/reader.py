@@ -75,12 +75,15 @@ class SparkInputs:
         label = self._label(name)
         hints = self._hints(name, "items")
         if isinstance(source, Located) and source.format == "text":
-            return items.tidy(items.read_text(source.paths, hints, self.settings.encoding), label)
+            listed = items.read_text(source.paths, hints, self.settings.encoding, name != "items")
+            return items.tidy(listed, label)
         tables = []
         for part, frame in self._frames(name).items():
             if typed.CORRUPT in frame.columns:
                 raise AcuError(f"Some lines of {part} are not valid JSON.")
             places = columns.item_columns(frame.columns, hints.chosen, part)
+            if name != "items":
+                columns.check_no_users(frame.columns, hints.chosen, part)
             rows = typed.numbered(frame).select(*(f"c{at}" for at in places.values())).collect()
             if rows:
                 found = {role: [row[at] for row in rows] for at, role in enumerate(places)}
