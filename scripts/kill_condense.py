@@ -27,7 +27,7 @@ MOMENTS = [
     "_work/packing-ratings.stage",
     "user_neighbors",
     "_work/selecting-core-users.stage",
-    "_work/fitting-on-training-users.stage",
+    "_work/fitting-and-choosing.stage",
     "item_factors",
     "_work/clustering-users.stage",
     "acu_ratings",

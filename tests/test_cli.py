@@ -116,3 +116,15 @@ def test_a_users_garbage_collector_is_the_only_one(
     monkeypatch.setenv("JAVA_TOOL_OPTIONS", environment)
     completed, _ = submit.complete(options, str(tmp_path))
     assert any("UseParallelGC" in value for _, value in completed) == ours
+
+
+def test_every_module_imports_from_a_zip_with_a_relative_path(tmp_path):
+    """That is how executors get the package, and any module's functions may be sent to them."""
+    submit.pack(str(tmp_path))
+    program = (
+        "import sys; sys.path.insert(0, 'acu_spark.zip'); import acu_spark, pkgutil\n"
+        "assert acu_spark.__file__.startswith('acu_spark.zip')\n"
+        "for one in pkgutil.walk_packages(acu_spark.__path__, 'acu_spark.'):\n"
+        "    if not one.name.endswith(('__main__', 'device.gpu')): __import__(one.name)"
+    )
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)

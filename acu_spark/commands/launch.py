@@ -46,13 +46,14 @@ def check_paths(
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
     if settings.model and reachable(settings.model):
-        (Manifest if command == "sql" else StoredModel).open(settings.model)
-    if (
-        settings.core
-        and reachable(settings.core)
-        and "core_users" not in Manifest.open(settings.core).tables
-    ):
-        raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
+        if command != "sql":
+            StoredModel.open(settings.model)
+        Manifest.open(settings.model).check_parts()
+    if settings.core and reachable(settings.core):
+        core = Manifest.open(settings.core)
+        if "core_users" not in core.tables:
+            raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
+        core.check_parts()
     given = {
         name: path
         for name, option in OPTIONS.items()

@@ -18,7 +18,8 @@ from acu_spark.storage.users import Users
 
 def read_table(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     """Some columns of a table. With their types given, Spark needs no job to find them."""
-    return spark.read.schema(from_arrow_schema(schema)).parquet(spark_path(path))
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", "true")
+    return reader.schema(from_arrow_schema(schema)).parquet(spark_path(path))
 
 
 def stored_table(spark: SparkSession, model: StoredModel, name: str, *columns: str) -> DataFrame:

@@ -9,7 +9,7 @@ from acu_spark.errors import AcuError
 from acu_spark.spark import jvm
 
 GIB = 1 << 30
-LOGGING = Path(__file__).with_name("log4j2.properties")
+LOGGING = Path(__file__).absolute().with_name("log4j2.properties")
 JAVA_LOGGING = f"-Dlog4j2.configurationFile={LOGGING.as_uri()}"
 QUIET = {
     "spark.ui.showConsoleProgress": "false",

@@ -52,12 +52,14 @@ def commit(run: Run, facts: dict[str, Any], base: Manifest | None) -> Manifest:
     with exclusive(run.output):
         current = Manifest.find(run.output)
         superseded = _depends_on_model(own) and _model_run(current) != _model_run(base)
+        inherited = _inherit(base if superseded else current, own)
         content = {
             "product": PRODUCT,
             "format_version": FORMAT_VERSION,
             "run_id": run.id,
             "finished": datetime.now(UTC).isoformat(timespec="microseconds"),
-            **_inherit(base if superseded else current, own),
+            **inherited,
+            "parts": _count_parts(run, inherited["tables"], [base, current]),
             **({"superseded": True} if superseded else {}),
         }
         manifest = Manifest(run.output, content)
@@ -85,6 +87,21 @@ def _own_content(run: Run, facts: dict[str, Any]) -> dict[str, Any]:
     if "model" in own:
         own["model_run"] = run.id
     return own
+
+
+def _count_parts(
+    run: Run, tables: dict[str, str], earlier: list[Manifest | None]
+) -> dict[str, int | None]:
+    """How many files each table was written in. Format 1 did not record it."""
+    known = {
+        path: manifest.content.get("parts", {}).get(name)
+        for manifest in filter(None, earlier)
+        for name, path in manifest.content["tables"].items()
+    }
+    return {
+        name: known[path] if path in known else len(files.parts(f"{run.output}/{path}"))
+        for name, path in tables.items()
+    }
 
 
 def _depends_on_model(own: dict[str, Any]) -> bool:

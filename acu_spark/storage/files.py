@@ -178,7 +178,11 @@ def _some_parts(table_path: str) -> list[str]:
 
 def read_part(path: str, columns: Sequence[str] | None = None) -> pa.Table:
     with open_file(path) as file:
-        return pq.ParquetFile(file, pre_buffer=False).read(columns, use_threads=False)
+        try:
+            part = pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+            return part.read(columns, use_threads=False)
+        except (pa.ArrowInvalid, OSError) as error:
+            raise OSError(f"{path} is damaged or out of reach: {error}") from error
 
 
 def read_table(table_path: str, columns: Sequence[str] | None = None) -> pa.Table:

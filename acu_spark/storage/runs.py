@@ -52,6 +52,16 @@ class Manifest:
     def is_whole(self) -> bool:
         return all(files.exists(f"{self.output}/{path}") for path in self.paths.values())
 
+    def check_parts(self) -> None:
+        """Refuse a table that has lost or gained files. One that is gone fails when it is read."""
+        for name, path in self.tables.items():
+            written = self.content.get("parts", {}).get(name)
+            if written and (found := len(files.parts(path))) != written and files.exists(path):
+                raise AcuError(
+                    f"{path} is damaged: it has {found:,} Parquet files, and was written with "
+                    f"{written:,}. Restore it, or name another run."
+                )
+
     @classmethod
     def find(cls, folder: str) -> "Manifest | None":
         """The manifest of an output folder or of one run; None if it holds no finished run.

@@ -177,7 +177,7 @@ ODD = {
 @pytest.mark.parametrize("case", ODD)
 def test_odd_inputs_give_sound_results(ratings, tmp_path, case):
     odd = ODD[case](ratings)
-    run("condense", ratings=odd, output=tmp_path)
+    run("condense", ratings=odd, output=tmp_path, feedback="explicit")
     run("predict", model=tmp_path, output=tmp_path, pairs=odd)
     cells = table(tmp_path, "acu_ratings")
     assert np.isfinite(cells.affinity).all()

@@ -39,7 +39,7 @@ def test_a_retry_resumes_from_the_named_stages(ratings, tmp_path, monkeypatch):
             pass
 
     for marker, error in (
-        ("fitting-on-training-users.stage", KeyboardInterrupt()),
+        ("fitting-and-choosing.stage", KeyboardInterrupt()),
         ("clustering-users.stage", OSError(errno.EIO, "Input/output error")),
     ):
         with monkeypatch.context() as patch:

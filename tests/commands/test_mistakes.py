@@ -1,12 +1,15 @@
 """Ordinary mistakes are refused, and the last result stays."""
 
 import shutil
+from pathlib import Path
 
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 import acu_spark
 from acu_spark.errors import AcuError
+from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
 from tests import in_process, streams
 from tests.in_process import run
@@ -62,3 +65,39 @@ def test_the_functions_take_lists_and_pandas_frames(model, spark):
             lists = acu_spark.recommend(model, ratings=history, allow=[3, 4, 5], deny={4})
         listed = [row.item_id for row in lists.orderBy("rank").collect()]
         assert listed == [one.item_id for one in expected]
+
+
+def parts(output, name):
+    return [Path(path) for path in files.parts(Manifest.open(output).tables[name])]
+
+
+def test_a_model_that_lost_a_file_is_refused(model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "copy", symlinks=True)
+    run("export", model=copy, output=copy)  # The counts are inherited with the tables.
+    first, *others = parts(copy, "user_factors")
+    first.unlink()
+    with pytest.raises(AcuError, match=f"user_factors is damaged: it has {len(others)} Parquet"):
+        run("recommend", model=copy, output=tmp_path / "lists")
+
+
+def test_overwritten_bytes_are_noticed(model, tmp_path):
+    copy = shutil.copytree(
+        model, tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns("*.crc")
+    )
+
+    def overwrite(name, column):
+        part = parts(copy, name)[0]
+        group = pq.read_metadata(part).row_group(0)
+        chunks = map(group.column, range(group.num_columns))
+        chunk = next(one for one in chunks if one.path_in_schema.startswith(column))
+        content = bytearray(part.read_bytes())
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        content[start + chunk.total_compressed_size - 9] ^= 1
+        part.write_bytes(content)
+
+    overwrite("user_factors", "ratings")
+    with pytest.raises(Exception, match="CRC checksum"):
+        run("recommend", model=copy, output=tmp_path / "lists")
+    overwrite("item_factors", "factors")
+    with pytest.raises(OSError, match=r"item_factors.* is damaged"):
+        acu_spark.load(copy)
