@@ -80,24 +80,23 @@ def test_a_model_that_lost_a_file_is_refused(model, tmp_path):
         run("recommend", model=copy, output=tmp_path / "lists")
 
 
+def overwritten(model, folder, name, column):
+    """A copy with one bit of a column changed, and without Hadoop's local checksum files."""
+    copy = shutil.copytree(model, folder, symlinks=True, ignore=shutil.ignore_patterns("*.crc"))
+    part = parts(copy, name)[0]
+    group = pq.read_metadata(part).row_group(0)
+    chunks = map(group.column, range(group.num_columns))
+    chunk = next(one for one in chunks if one.path_in_schema.startswith(column))
+    content = bytearray(part.read_bytes())
+    start = chunk.dictionary_page_offset or chunk.data_page_offset
+    content[start + chunk.total_compressed_size - 9] ^= 1
+    part.write_bytes(content)
+    return copy
+
+
 def test_overwritten_bytes_are_noticed(model, tmp_path):
-    copy = shutil.copytree(
-        model, tmp_path / "copy", symlinks=True, ignore=shutil.ignore_patterns("*.crc")
-    )
-
-    def overwrite(name, column):
-        part = parts(copy, name)[0]
-        group = pq.read_metadata(part).row_group(0)
-        chunks = map(group.column, range(group.num_columns))
-        chunk = next(one for one in chunks if one.path_in_schema.startswith(column))
-        content = bytearray(part.read_bytes())
-        start = chunk.dictionary_page_offset or chunk.data_page_offset
-        content[start + chunk.total_compressed_size - 9] ^= 1
-        part.write_bytes(content)
-
-    overwrite("user_factors", "ratings")
+    copy = overwritten(model, tmp_path / "users", "user_factors", "ratings")
     with pytest.raises(Exception, match="CRC checksum"):
         run("recommend", model=copy, output=tmp_path / "lists")
-    overwrite("item_factors", "factors")
     with pytest.raises(OSError, match=r"item_factors.* is damaged"):
-        acu_spark.load(copy)
+        acu_spark.load(overwritten(model, tmp_path / "items", "item_factors", "factors"))
