@@ -6,12 +6,15 @@ import os
 import sys
 import tomllib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from importlib import import_module
+from threading import Thread
 from typing import Any, NoReturn
 
 from acu_spark.errors import AcuError
 from acu_spark.settings import OPTIONS, Settings, flag, options, unknown_option
 from acu_spark.settings.commands import COMMANDS
+from acu_spark.spark.bytecode import skip_bundled_archives
 
 
 class _Parser(argparse.ArgumentParser):
@@ -84,14 +87,19 @@ def parse(argv: Sequence[str]) -> tuple[str, Settings]:
     return command, _settings(command, config, given)
 
 
-def _run(command: str, config: str | None, given: dict[str, Any]) -> str:
+def _load(command: str) -> None:
+    with suppress(ImportError):  # A real fault shows when the command is run.
+        import_module("acu_spark.commands.execute")
+        import_module(f"acu_spark.commands.{command.replace('-', '_')}")
+
+
+def _run(command: str, config: str | None, given: dict[str, Any], last: bool) -> str:
     """Local paths are checked before Spark starts. URIs wait for Spark's file systems."""
     from acu_spark.commands.launch import check_paths, is_uri, names_uri, run_on
-    from acu_spark.commands.sample import with_sample
 
     def prepared(settings: Settings) -> tuple[Settings, dict[str, Any]]:
         if command == "condense" and not settings.ratings:
-            settings = with_sample(settings)
+            settings = import_module("acu_spark.commands.sample").with_sample(settings)
         return settings, check_paths(command, settings, {})
 
     ready = None
@@ -111,7 +119,12 @@ def _run(command: str, config: str | None, given: dict[str, Any]) -> str:
         raise AcuError(
             f'{error.name} is not installed. In the project\'s folder, run: pip install ".[spark]"'
         ) from None
-    with plain_errors(), spark_session(command, catalog) as spark:
+    # The command's modules load while the JVM starts Spark.
+    loading = Thread(target=_load, args=[command], daemon=True)
+    loading.start()
+    ratings = ready[0].ratings if ready else None
+    with plain_errors(), spark_session(command, catalog, ratings, last) as spark:
+        loading.join()
         settings, sources = ready or prepared(_settings(command, config, given))
         return run_on(spark, command, settings, sources).summary
 
@@ -133,11 +146,14 @@ def _progress_on_stderr() -> Iterator[None]:
         log.propagate = propagate
 
 
-def main(argv: Sequence[str] | None = None) -> None:
-    """Returns on success, since Databricks fails a task on any SystemExit."""
+def main(argv: Sequence[str] | None = None, last: bool = False) -> None:
+    """Returns on success, since Databricks fails a task on any SystemExit.
+
+    `last` says that the program ends when this returns.
+    """
     try:
         with _progress_on_stderr():
-            print(_run(*_arguments(sys.argv[1:] if argv is None else argv)))
+            print(_run(*_arguments(sys.argv[1:] if argv is None else argv), last))
     except (AcuError, OSError) as error:
         if os.environ.get("ACU_SPARK_LOG"):
             raise
@@ -148,4 +164,6 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def job(command: str) -> None:
     """Run one command with the script's arguments."""
-    main([command, *sys.argv[1:]])
+    if "pyspark" not in sys.modules:
+        skip_bundled_archives()
+    main([command, *sys.argv[1:]], last=True)

@@ -128,3 +128,14 @@ def test_every_module_imports_from_a_zip_with_a_relative_path(tmp_path):
         "    if not one.name.endswith(('__main__', 'device.gpu')): __import__(one.name)"
     )
     subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+
+
+def test_only_a_job_on_a_small_file_goes_without_the_optimising_compiler(tmp_path):
+    (tmp_path / "small").mkdir()
+    (tmp_path / "small/ratings.csv").write_text("user,item\n1,2\n")
+    with open(tmp_path / "large.csv", "wb") as file:
+        file.truncate(1 << 25)
+    inputs = {"small": True, "small/ratings.csv": True, "large.csv": False, ".": False, "*": False}
+    for name, short in inputs.items():
+        completed, _ = submit.complete([], str(tmp_path), f"{tmp_path}/{name}")
+        assert any("TieredStopAtLevel" in value for _, value in completed) == short

@@ -5,14 +5,16 @@ from importlib import import_module
 from acu_spark.commands.evaluate import Subject, evaluate, setup_of
 from acu_spark.commands.history import is_sample
 from acu_spark.commands.job import Job
-from acu_spark.commands.train_acu import train
+from acu_spark.commands.train_acu import prepare, train
 from acu_spark.storage import files
 from acu_spark.storage.runs import REPORT
 
 
 def run(job: Job) -> None:
+    ratings, items = prepare(job)
+    # The charts' library loads while the driver waits for the fit.
     report = job.engine.in_background(lambda: import_module("acu_spark.report"))
-    trained = train(job)
+    trained = train(job, ratings, items)
     setup = setup_of(trained.facts, trained.data.blocks.count, everyone=False)
     subject = Subject(
         trained.scored, trained.data.blocks, setup, lambda: job.own_model(trained.facts)

@@ -10,7 +10,6 @@ from acu_spark.ingest.locate import Located, locate, named_in
 from acu_spark.settings import OPTIONS, Settings, flag
 from acu_spark.settings.commands import REQUIRED, WRITE
 from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest, check_output
 
 ITEM_LISTS = ("items", "allow", "deny")
@@ -46,9 +45,7 @@ def check_paths(
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
     if settings.model and reachable(settings.model):
-        if command != "sql":
-            StoredModel.open(settings.model)
-        Manifest.open(settings.model).check_parts()
+        (Manifest.open if command == "sql" else Manifest.of_model)(settings.model).check_parts()
     if settings.core and reachable(settings.core):
         core = Manifest.open(settings.core)
         if "core_users" not in core.tables:

@@ -93,7 +93,8 @@ def _items(job: Job, data: Dataset) -> pa.Table:
     return items_table(described, data.totals.counts[:-1], data.totals.sums[:-1], data.rated)
 
 
-def train(job: Job) -> Trained:
+def prepare(job: Job) -> tuple[Ratings, pa.Table]:
+    """The ratings with their core marked, and the table `items`."""
     settings = job.settings
     ratings = read_ratings(job)
     _check_count(job, ratings.data)
@@ -104,7 +105,11 @@ def train(job: Job) -> Trained:
         start_rehearsal(job.engine)
     items = _items(job, ratings.data)
     job.write.table("items", items)
-    ratings = _with_core(job, ratings)
+    return _with_core(job, ratings), items
+
+
+def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
+    settings = job.settings
     data = ratings.data
     holdout = Holdout.plan(data.users, settings.seed)
     start = data if settings.start == "core" else without_core(data)
@@ -137,4 +142,4 @@ def train(job: Job) -> Trained:
 
 
 def run(job: Job) -> None:
-    train(job)
+    train(job, *prepare(job))

@@ -1,9 +1,11 @@
 """The engine of a job that may have GPUs."""
 
+import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 from pyspark.sql import DataFrame, SparkSession
@@ -56,6 +58,8 @@ class GpuEngine(SparkEngine):
         """How many tasks the step may have; 0 leaves it to Spark."""
         computes = step.slots(Mode.DEVICE) and step.work is not probe
         if not computes or self.device == "cpu" or not is_local(self.spark):
+            return 0
+        if "cupy" not in sys.modules and not find_spec("cupy"):  # No need to wait for the probes.
             return 0
         return TASKS_A_CARD * min(found.cards for found in self._probes())
 

@@ -11,6 +11,9 @@ from importlib.util import find_spec
 from pathlib import Path
 
 COLLECTOR = "-XX:+UseParallelGC"
+# A job on a small file ends before the optimising compiler or a large nursery has repaid its time.
+SHORT_OPTIONS = ("-XX:TieredStopAtLevel=1", "-Xmn128m")
+SHORT_BYTES = 16 << 20
 OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",  # The next one is Linux's alone.
     "-XX:+UseTransparentHugePages",
@@ -31,15 +34,25 @@ def _archive() -> Path:
     return Path(sys.prefix, f"acu-spark-classes-{zlib.crc32(repr(installed).encode()):08x}.jsa")
 
 
-def options(settings: Iterable[str]) -> str:
-    """The user's `settings` or environment may name a collector, and a JVM refuses a second."""
+def _is_short(ratings: str | None) -> bool:
+    """Whether they are a small local file, or a folder of nothing but such files."""
+    path = Path(ratings or os.devnull)
+    inputs = list(path.iterdir()) if path.is_dir() else [path]
+    return (
+        all(map(Path.is_file, inputs)) and sum(one.stat().st_size for one in inputs) < SHORT_BYTES
+    )
+
+
+def options(settings: Iterable[str], ratings: str | None) -> str:
+    """For a job on these `ratings`. The user's `settings` or environment may name a collector, and
+    a JVM refuses a second."""
     named = re.search(r"-XX:\+Use\w+GC\b", " ".join([*settings, *os.environ.values()]))
     collector = [] if named else [COLLECTOR]
     archive = _archive()
     shared = [f'"-XX:SharedArchiveFile={archive}"'] * (
         archive.exists() and archive.stat().st_size > 0
     )
-    return " ".join([*collector, *OPTIONS, *shared])
+    return " ".join([*collector, *OPTIONS, *shared, *(SHORT_OPTIONS if _is_short(ratings) else ())])
 
 
 def prepare() -> None:

@@ -28,17 +28,18 @@ def _memory() -> int:
     return min(total, int(share)) if share.isdecimal() else total
 
 
-def sized(configured: dict[str, str]) -> dict[str, str]:
+def sized(configured: dict[str, str], ratings: str | None) -> dict[str, str]:
     """A task for each core that has a GiB. Most memory is left to Python."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
     heap = min(max(_memory() // 8 // GIB, 1), 2 + cores // 2)
     tasks = max(min(cores, _memory() // GIB - heap - 1), 1)
+    java = jvm.options(configured.values(), ratings)
     return {
         "spark.master": f"local[{tasks}]",
         "spark.driver.memory": f"{heap}g",
-        "spark.driver.defaultJavaOptions": f"{JAVA_LOGGING} {jvm.options(configured.values())}",
+        "spark.driver.defaultJavaOptions": f"{JAVA_LOGGING} {java}",
         "spark.python.daemon.module": "acu_spark.spark.daemon",
         "spark.shuffle.compress": "false",  # Packed blocks hardly shrink.
         "spark.shuffle.sort.bypassMergeThreshold": "0",  # The bypass writes each byte twice.

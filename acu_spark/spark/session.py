@@ -13,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from acu_spark.errors import AcuError
 from acu_spark.spark import local
+from acu_spark.spark.gpus import is_local
 
 # Settings of a session that the product starts. They change its speed, and never a result.
 TUNING = {
@@ -100,7 +101,7 @@ def _without_jvm_output() -> Iterator[None]:
             os.close(terminal)
 
 
-def _start(builder: SparkSession.Builder) -> SparkSession:
+def _start(builder: SparkSession.Builder, ratings: str | None) -> SparkSession:
     """Local defaults give way to spark-submit, spark-defaults.conf and PYSPARK_SUBMIT_ARGS."""
     if _submitted():
         return builder.getOrCreate()
@@ -108,7 +109,7 @@ def _start(builder: SparkSession.Builder) -> SparkSession:
     local.require_java()
     configured, defaults = local.properties(), dict(local.QUIET)
     if "spark.master" not in configured and "PYSPARK_SUBMIT_ARGS" not in os.environ:
-        defaults |= local.sized(configured)
+        defaults |= local.sized(configured, ratings)
         os.environ.update(local.ENVIRONMENT | os.environ)
     with _without_jvm_output():
         return builder.config(
@@ -117,10 +118,16 @@ def _start(builder: SparkSession.Builder) -> SparkSession:
 
 
 @contextmanager
-def spark_session(name: str, catalog: bool = False) -> Iterator[SparkSession]:
+def spark_session(
+    name: str, catalog: bool = False, ratings: str | None = None, last: bool = False
+) -> Iterator[SparkSession]:
     """The active session, or a new one, which is stopped afterwards.
 
-    With `catalog`, a new session gets the Hive metastore, whose tables outlast it.
+    Args:
+        name: Of the command.
+        catalog: Whether a new session gets the Hive metastore, whose tables outlast it.
+        ratings: The input, to whose size a new local JVM is tuned.
+        last: Whether the program ends next. Local spark-submit then stops Spark, a second sooner.
     """
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     if active := SparkSession.getActiveSession():
@@ -129,12 +136,13 @@ def spark_session(name: str, catalog: bool = False) -> Iterator[SparkSession]:
     builder = SparkSession.builder.appName(f"acu-spark {name}")
     if catalog and "SPARK_REMOTE" not in os.environ:
         builder = builder.enableHiveSupport()
-    spark = _start(builder)
+    spark = _start(builder, ratings)
     try:
         for option, value in TUNING.items():
             with suppress(PySparkException):  # Serverless refuses most settings.
                 spark.conf.set(option, value)
         yield spark
     finally:
-        if "DATABRICKS_RUNTIME_VERSION" not in os.environ:
+        left = last and "PYSPARK_GATEWAY_PORT" in os.environ and is_local(spark)
+        if not left and "DATABRICKS_RUNTIME_VERSION" not in os.environ:
             spark.stop()

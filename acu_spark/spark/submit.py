@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
+from itertools import pairwise
 from pathlib import Path
 
 from acu_spark.spark import jvm, local
@@ -68,7 +69,9 @@ def pack(folder: str) -> str:
     return path
 
 
-def complete(options: Options, folder: str) -> tuple[Options, dict[str, str]]:
+def complete(
+    options: Options, folder: str, ratings: str | None = None
+) -> tuple[Options, dict[str, str]]:
     """The user's options with the defaults that they leave open, and environment defaults."""
     configured = _configured(options)
     master = _master(configured)
@@ -78,7 +81,7 @@ def complete(options: Options, folder: str) -> tuple[Options, dict[str, str]]:
     if master.startswith(("local", "spark:")):
         environment["PYSPARK_PYTHON"] = sys.executable
     if _is_local(configured):
-        defaults |= local.sized(configured)
+        defaults |= local.sized(configured, ratings)
         environment |= local.ENVIRONMENT
     else:
         shipped = [
@@ -105,7 +108,7 @@ def main() -> None:
     if _is_local(_configured(options)):
         jvm.prepare()
     with tempfile.TemporaryDirectory() as folder:
-        options, environment = complete(options, folder)
+        options, environment = complete(options, folder, dict(pairwise(job)).get("--ratings"))
         own = Path(os.environ.get("SPARK_HOME", os.devnull), "bin", "spark-submit")
         program = str(own) if own.exists() else shutil.which("spark-submit") or "spark-submit"
         words = [word for option in options for word in option if word]

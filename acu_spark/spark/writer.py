@@ -12,6 +12,17 @@ from acu_spark.spark.engine import SparkEngine, as_rows
 from acu_spark.spark.names import spark_path
 
 
+def _without_dictionaries(schema: pa.Schema) -> dict[str, str]:
+    """Factors and scores, which are the float32 columns, do not repeat."""
+    paths = {pa.float32(): "{}", pa.list_(pa.float32()): "{}.list.element"}
+    return {
+        f"parquet.enable.dictionary#{path.format(field.name)}": "false"
+        for field in schema
+        for kind, path in paths.items()
+        if field.type == kind
+    }
+
+
 class TableWriter:
     """`folder` is the run's. `small` keeps the tables that were written from the driver's rows."""
 
@@ -36,7 +47,7 @@ class TableWriter:
     def blocks(
         self, name: str, tables: Blocks[pa.Table], schema: pa.Schema, **options: Any
     ) -> None:
-        self.frame(name, as_rows(tables, schema), **options)
+        self.frame(name, as_rows(tables, schema), **_without_dictionaries(schema), **options)
 
     def table(self, name: str, rows: pa.Table) -> None:
         """A small table, as one file with the rows in their order."""

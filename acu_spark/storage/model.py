@@ -13,7 +13,6 @@ from acu_spark.algorithms.online.learner import Arrays, Learner, State
 from acu_spark.algorithms.online.served import Served, served
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.rating_model import Scale
-from acu_spark.errors import AcuError
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.schemas import table_schemas
@@ -50,9 +49,7 @@ class StoredModel:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "StoredModel":
-        manifest = Manifest.open(path)
-        if "model" not in manifest.content:
-            raise AcuError(f"{path} holds no model. Name the output of condense or train-acu.")
+        manifest = Manifest.of_model(path)
         return cls(manifest.tables, manifest.content["model"])
 
     @property

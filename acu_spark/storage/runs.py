@@ -88,6 +88,13 @@ class Manifest:
             )
         return found
 
+    @classmethod
+    def of_model(cls, path: str | os.PathLike[str]) -> "Manifest":
+        found = cls.open(path)
+        if "model" not in found.content:
+            raise AcuError(f"{path} holds no model. Name the output of condense or train-acu.")
+        return found
+
 
 def _as_copied_run(manifest: Manifest) -> Manifest:
     """A run's folder holds what the run wrote, and nothing that it inherited."""
