@@ -7,6 +7,7 @@ import sys
 import tempfile
 import zlib
 from collections.abc import Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -37,10 +38,11 @@ def _archive() -> Path:
 def _is_short(ratings: str | None) -> bool:
     """Whether they are a small local file, or a folder of nothing but such files."""
     path = Path(ratings or os.devnull)
-    inputs = list(path.iterdir()) if path.is_dir() else [path]
-    return (
-        all(map(Path.is_file, inputs)) and sum(one.stat().st_size for one in inputs) < SHORT_BYTES
-    )
+    with suppress(OSError):  # The job says what is wrong with the path.
+        inputs = list(path.iterdir()) if path.is_dir() else [path]
+        size = sum(one.stat().st_size for one in inputs)
+        return size < SHORT_BYTES and all(map(Path.is_file, inputs))
+    return False
 
 
 def options(settings: Iterable[str], ratings: str | None) -> str:
