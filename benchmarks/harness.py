@@ -121,7 +121,7 @@ def _memory(pid: int) -> tuple[float, float, float]:
     with suppress(psutil.Error):
         for one in (root := psutil.Process(pid), *root.children(recursive=True)):
             with suppress(psutil.Error):
-                kind = "worker" if "pyspark" in " ".join(one.cmdline()[1:3]) else "driver"
+                kind = "worker" if "daemon" in " ".join(one.cmdline()[1:3]) else "driver"
                 sizes["java" if "java" in one.name() else kind].append(
                     one.memory_info().rss / 2**30
                 )
