@@ -224,7 +224,7 @@ def _time_reads(engine: SparkEngine, model: StoredModel, repeats: int) -> None:
             start = time.perf_counter()
             found = read(keys).map(len).sum()
             times.append(time.perf_counter() - start)
-            assert found == len(users)
+            assert found >= len(users)  # A few users share a key.
         print(
             f"{stream.users:,} users, {name}: {np.median(times[1:]):.2f} s "
             f"(the first batch {times[0]:.2f} s)",
