@@ -82,7 +82,7 @@ def _as_picks(block: UserBlock) -> UserBlock:
 def settle_feedback(data: Dataset) -> Dataset:
     """For `--feedback auto`: ratings that are all alike are picks; doubtful ones are refused."""
     scale = data.scale
-    if scale.low == scale.high:
+    if scale.low == scale.high and data.ratings >= FEWEST_RATINGS:
         return Dataset.store(data.blocks.map(_as_picks), data.item_ids, rated=False)
     wide = scale.high - scale.low > STARS
     if wide or scale.low == 0:
