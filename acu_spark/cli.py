@@ -57,7 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _configured(path: str, command: str) -> dict[str, Any]:
+def _configured(path: str, command: str) -> tuple[dict[str, Any], dict[str, Any]]:
     """Top-level keys serve each command that has them. A [command] table serves that one."""
     from acu_spark.storage import files
 
@@ -69,11 +69,12 @@ def _configured(path: str, command: str) -> dict[str, Any]:
     if unknown := shared.keys() - OPTIONS.keys():
         raise AcuError(f"In {path}: {unknown_option(min(unknown), command)}")
     own = {key.replace("-", "_"): value for key, value in content.get(command, {}).items()}
-    return {name: value for name, value in shared.items() if name in options(command)} | own
+    return {name: value for name, value in shared.items() if name in options(command)}, own
 
 
 def _settings(command: str, config: str | None, given: dict[str, Any]) -> Settings:
-    return Settings.of(command, (_configured(config, command) if config else {}) | given)
+    shared, own = _configured(config, command) if config else ({}, {})
+    return Settings.of(command, own | given, shared)
 
 
 def _arguments(argv: Sequence[str]) -> tuple[str, str | None, dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
+from acu_spark.storage.runs import Manifest
 from acu_spark.storage.users import from_lists
 
 History = Mapping[Any, float] | Iterable[Hashable]  # {item: rating}, or items without ratings
@@ -80,15 +80,14 @@ class Model:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        manifest = Manifest.of_model(path)
+        manifest.check_tables(["item_factors", "items", "acus", "acu_factors"])
         stored = StoredModel.open(path)
         self._device = pick_device("cpu")
         self._predictor = stored.predictor()
         self._catalogues = self._predictor.catalogues()
         self._mean = stored.scale.mean if stored.rated else 1.0
         self._scale = stored.scale if stored.rated else None
-        self._limits = (-sys.float_info.max, sys.float_info.max)
-        if self._scale and self._scale.low < self._scale.high:
-            self._limits = self._scale.limits
         self.item_ids: list[Any] = stored.item_ids().to_pylist()
         self._titles = stored.titles().to_pylist()
         self._places = _Places(self.item_ids)
@@ -116,24 +115,16 @@ class Model:
             return dict.fromkeys(history, self._mean)
         return dict(history.items())
 
-    def _refusal(self, ratings: np.ndarray) -> AcuError:
-        if not self._scale or not np.isfinite(ratings).all():
-            return AcuError("Every rating of a history must be a finite number.")
-        furthest = ratings[np.abs(ratings - (self._scale.low + self._scale.high) / 2).argmax()]
-        return AcuError(
-            f"The rating {furthest:g} is far outside the model's scale, {self._scale.low:g} to "
-            f"{self._scale.high:g}. Give ratings on that scale, or a list of items without ratings."
-        )
-
     def _row(self, history: History) -> sp.csr_array:
         given = history if isinstance(history, dict) else self._ratings_by_item(history)
         try:
             ratings = np.fromiter(given.values(), float, len(given))
         except (TypeError, ValueError):
             ratings = np.array([np.nan])
-        low, high = self._limits
-        if given and not low <= np.minimum.reduce(ratings) <= np.maximum.reduce(ratings) <= high:
-            raise self._refusal(ratings)
+        if not np.isfinite(ratings).all():
+            raise AcuError("Every rating of a history must be a finite number.")
+        if self._scale:
+            self._scale.check(ratings)
         places = self._find(given)
         order = places.argsort()
         return sparse.one_row(places[order], ratings[order], len(self.item_ids) + 1)

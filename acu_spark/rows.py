@@ -13,6 +13,7 @@ USER = "user_id"
 ITEM = "item_id"
 RATING = "rating"
 TIME = "timestamp"
+FILE = "file"  # the URI of the row's file, if it is asked for
 FAULT = "fault"  # why the reader could not split the row's line; null if it could
 
 NULL_WORDS = frozenset(
@@ -204,6 +205,8 @@ def _bad_rows(raw: dict[str, pa.ChunkedArray], wrong: np.ndarray, faults: Faults
             bad[name] = pc.utf8_slice_codeunits(text, 0, MAX_FIELD_BYTES)
         first = np.argmax([fault[wrong] for fault in faults.values()], axis=0)
         bad["reason"] = pa.array(list(faults)).take(first)
+    if FILE in raw:
+        bad[FILE] = raw[FILE].take(wrong)
     return pa.table(bad)
 
 
@@ -225,6 +228,8 @@ def check(table: pa.Table) -> Checked:
     if TIME in raw:
         good[TIME] = _seconds(raw[TIME])
         odd_times = _odd_times(raw[TIME], good[TIME])
+    if FILE in raw:
+        good[FILE] = raw[FILE]
     wrong = np.logical_or.reduce(list(faults.values())) if faults else np.zeros(0, bool)
     return Checked(
         pa.table(good).filter(pa.array(~wrong)) if wrong.any() else pa.table(good),

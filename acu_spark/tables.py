@@ -14,7 +14,7 @@ _NEIGHBORS = {
 }
 _SUPPORT = {
     "support": "How many members really rated the item.",
-    "observed_mean": "Their mean rating; null if they are fewer than 5.",
+    "observed_mean": "Their mean rating, rounded; null if they are fewer than 5.",
 }
 _MODELLED = "The modelled rating, within the input's scale; null for implicit data."
 
@@ -44,7 +44,7 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "members": "How many users it stands for.",
             "label": "What sets its members apart.",
             "ratings": "How many ratings its members gave.",
-            "mean_rating": "Their mean.",
+            "mean_rating": "Their mean, rounded.",
         },
     ),
     "acu_ratings": (
@@ -72,7 +72,7 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "title": "",
             "ratings": "How many users rated it.",
             "genres": "Its genres in --items.",
-            "mean_rating": "Its mean rating; null under 5 ratings.",
+            "mean_rating": "Its mean rating, rounded; null under 5 ratings.",
         },
     ),
     "acu_items": (
@@ -86,7 +86,7 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "lift": "The share of members who rated it, over the share of all users.",
             "rating": _MODELLED,
             **_SUPPORT,
-            "population_mean": "All users' mean rating; null under 5 ratings.",
+            "population_mean": "All users' mean rating, rounded; null under 5 ratings.",
         },
     ),
     "acu_genres": (

@@ -28,7 +28,7 @@ from acu_spark.storage import files, keyed
 from tests import support
 
 CHUNK_ROWS = 10_000
-COMMANDS = "condense export predict recommend replay reproduce update.query"
+COMMANDS = "condense export predict recommend replay reproduce update.folder update.query"
 FRAMES = tempfile.TemporaryDirectory()  # the files behind DataFrames
 
 

@@ -9,11 +9,12 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from acu_spark.acus import catalogue
-from acu_spark.acus.clustering import FEWEST_MEMBERS
 from acu_spark.acus.members import Clusters, Members
+from acu_spark.acus.privacy import shown_means
 from acu_spark.acus.rows import DenseRows
 from acu_spark.algorithms import kmeans, personas, sparse
 from acu_spark.algorithms.personas import Persona, Totals
+from acu_spark.algorithms.rating_model import Scale
 from acu_spark.algorithms.sparse import ItemTotals
 from acu_spark.blocks import BLOCK, Blocks, map_blocks, send_blocks, unzip
 from acu_spark.ingest.dataset import Dataset, UserBlock
@@ -27,11 +28,11 @@ class Cells:
     modelled: DenseRows
     support: np.ndarray  # how many members rated the item
     sums: np.ndarray  # of their ratings
+    scale: Scale | None
 
     def table(self, item_ids: pa.Array, cells: np.ndarray | slice = slice(None)) -> pa.Table:
         acus, items = np.divmod(np.arange(len(self.support), dtype=np.int32)[cells], len(item_ids))
         ratings = self.modelled.ratings
-        rated = ratings is not None
         return pa.table(
             {
                 "acu_id": self.first + acus,
@@ -41,7 +42,7 @@ class Cells:
                 else ratings.ravel()[cells],
                 "affinity": self.modelled.affinities.ravel()[cells],
                 "support": self.support[cells].astype(np.int32),
-                "observed_mean": shown_means(self.sums[cells], self.support[cells], rated),
+                "observed_mean": shown_means(self.sums[cells], self.support[cells], self.scale),
             }
         )
 
@@ -55,15 +56,12 @@ class Personas:
     genres: pa.Table
 
 
-def shown_means(sums: np.ndarray, counts: np.ndarray, rated: bool) -> pa.Array:
-    """Means of real ratings, and null where they would give a few people's away."""
-    return pa.array(sums / np.maximum(counts, 1), mask=(counts < FEWEST_MEMBERS) | (not rated))
-
-
-def items_table(described: pa.Table, counts: np.ndarray, sums: np.ndarray, rated: bool) -> pa.Table:
+def items_table(
+    described: pa.Table, counts: np.ndarray, sums: np.ndarray, scale: Scale | None
+) -> pa.Table:
     """The table `items`, from `catalogue.describe_items`."""
     table = described.add_column(2, "ratings", pa.array(counts))
-    return table.append_column("mean_rating", shown_means(sums, counts, rated))
+    return table.append_column("mean_rating", shown_means(sums, counts, scale))
 
 
 def _member_ratings(
@@ -119,7 +117,7 @@ class _Population:
     items: pa.Table  # the table of that name
     totals: ItemTotals
     members: np.ndarray  # (acus,)
-    deviation: float
+    scale: Scale
 
 
 def _describe(
@@ -136,23 +134,24 @@ def _describe(
     for matrices in ratings:
         for total, matrix in zip((support, sums), matrices, strict=True):
             total[sparse.entry_rows(matrix), matrix.indices] += matrix.data
-    cells = Cells(span.start, modelled, support.ravel(), sums.ravel())
+    scale = everyone.scale if rated else None
+    cells = Cells(span.start, modelled, support.ravel(), sums.ravel(), scale)
     users = int(everyone.members.sum())
     counts = everyone.totals.counts[:-1]
     means = everyone.totals.sums[:-1] / counts if rated else None
     genres, matrix = catalogue.genre_matrix(items["genres"].combine_chunks())
-    totals = Totals(users, counts, means, everyone.deviation, matrix)
+    totals = Totals(users, counts, means, everyone.scale.deviation, matrix)
     found = [personas.describe(totals, *row) for row in zip(support, sums, strict=True)]
     names = catalogue.names(items)
     numbers = np.arange(span.start, span.stop, dtype=np.int32)
     acus = {
         "acu_id": numbers,
         "label": [
-            personas.label(one, everyone.deviation, genres, names.take(one.liked).to_pylist())
+            personas.label(one, everyone.scale.deviation, genres, names.take(one.liked).to_pylist())
             for one in found
         ],
         "ratings": support.sum(axis=1).astype(np.int64),
-        "mean_rating": shown_means(sums.sum(axis=1), support.sum(axis=1), rated),
+        "mean_rating": shown_means(sums.sum(axis=1), support.sum(axis=1), scale),
     }
     listed = _persona_items(found, cells, items, everyone.members[span], users)
     return cells, Personas(pa.table(acus), listed, _persona_genres(found, numbers, genres))
@@ -185,7 +184,7 @@ def describe_acus(
         spans: Of the ACUs.
         items: The table of that name.
     """
-    population = _Population(items, data.totals, clusters.sums.members, data.scale.deviation)
+    population = _Population(items, data.totals, clusters.sums.members, data.scale)
     everyone = data.engine.distribute([population]).shared()
     ratings = send_blocks(len(spans), _member_ratings, data.blocks.each(), members.each(), spans)
     described = map_blocks(_describe, everyone, BLOCK, modelled.each(), spans, ratings.grouped())

@@ -9,6 +9,7 @@ means, the user's factors p have the Gaussian posterior
 See Salakhutdinov and Mnih, "Probabilistic Matrix Factorization" (2007).
 """
 
+import sys
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -21,9 +22,10 @@ from acu_spark.algorithms import packed, sparse
 from acu_spark.algorithms.bayes import NOISE_PRIOR_RATINGS
 from acu_spark.algorithms.interfaces import Stored, with_unknown
 from acu_spark.device import Array, Device, Matrix
+from acu_spark.errors import AcuError
 
 GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
-LEEWAY = 0.5  # how far a new rating may lie outside the scale, as a share of its width
+LEEWAY = 0.125  # how far a new rating may lie outside the scale, as a share of its width
 
 
 @dataclass(frozen=True)
@@ -55,8 +57,21 @@ class Scale:
     @property
     def limits(self) -> tuple[float, float]:
         """The least and the greatest new rating that can be meant for this scale."""
-        slack = LEEWAY * (self.high - self.low)
+        slack = LEEWAY * (self.high - self.low) if self.low < self.high else sys.float_info.max / 2
         return self.low - slack, self.high + slack
+
+    def excludes(self, ratings: np.ndarray) -> np.ndarray:
+        """Which of some new ratings lie beyond the `limits`."""
+        low, high = self.limits
+        return (ratings < low) | (ratings > high)
+
+    def check(self, ratings: np.ndarray) -> None:
+        """Refuse a history with a rating beyond the `limits`."""
+        if len(strays := ratings[self.excludes(ratings)]):
+            raise AcuError(
+                f"The rating {strays[0]:g} is outside the model's scale, {self.low:g} to "
+                f"{self.high:g}. Give ratings on that scale, or items without ratings."
+            )
 
     def standardise(self, ratings: Array) -> Array:
         """Ratings as float32 deviations from the mean."""

@@ -21,6 +21,7 @@ PENALTIES = (0.015, 0.002, 0.005, 0.04, 0.1, 0.3, 1.0)  # the first serves when 
 NOISES = (1.0, 0.7, 1.4, 2.0, 3.0)  # times the learnt noise
 DEPTH = 30  # deeper lists than are served make the choice less noisy
 POPULAR_ITEMS = 4096  # the lists are drawn from these
+FEWEST_PROBES = 200  # With fewer, two RMSEs may differ by a tenth by chance.
 CLOSE_RMSE = 0.002  # the share of the RMSE that condensing may cost
 CLOSE_NDCG = 0.015  # and of the nDCG
 
@@ -37,6 +38,7 @@ class Losses:
     rating_ranks: list[int]  # rising; none for implicit data
     rating_errors: np.ndarray  # (rating ranks, NOISES, users) summed squared errors
     probes: int  # the ratings that the errors are summed over
+    plain_error: float = 0.0  # the same sum over all the users, for each one's mean rating
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,7 @@ class Choice:
     rmse: float | None
     ndcg: float | None
     close: bool  # surely nearly as good as the most ACUs that were compared
+    plain_rmse: float | None = None  # of each user's mean, if enough ratings were probed
 
     def apply(self, model: Predictor) -> Predictor:
         """The model with these settings."""
@@ -91,6 +94,14 @@ def rating_errors(device: Device, model: RatingModel, split: Split, ranks: list[
             miss = cut.predict(factors, users, probe.indices) - probe.data
             errors[step, column] = np.bincount(users, miss**2, len(split))
     return errors
+
+
+def _plain_error(device: Device, mean: float, split: Split) -> float:
+    """Of each user's mean rating, with one more rating at the overall `mean`."""
+    history = split.history
+    sums = device.get(sparse.row_sums(history, history.data))
+    means = (sums + mean) / (device.get(sparse.row_counts(history)) + 1)
+    return float(((sparse.by_row(split.probe, means) - split.probe.data) ** 2).sum())
 
 
 def _list_weights(model: AffinityModel, ranks: list[int]) -> tuple[np.ndarray, np.ndarray]:
@@ -145,7 +156,8 @@ def measure(device: Device, model: Predictor, split: Split, counts: list[int]) -
     allowed = _rating_ranks(counts, model.rating.rank)
     rating_ranks = sorted({min(1, allowed[-1]), *allowed})
     errors = rating_errors(device, model.rating, split, rating_ranks)
-    return Losses(affinity_ranks, lists, rating_ranks, errors, split.probe.nnz)
+    plain = _plain_error(device, model.rating.scale.mean, split)
+    return Losses(affinity_ranks, lists, rating_ranks, errors, split.probe.nnz, plain)
 
 
 def _by_setting(
@@ -230,7 +242,11 @@ def choose(parts: list[Losses], counts: list[int]) -> list[Choice]:
     if not parts[0].rating_ranks:
         return choices
     errors = _by_setting(parts[0].rating_ranks, NOISES, (one.rating_errors for one in parts))
-    return _tune_ratings(choices, errors, probes)
+    plain = (sum(part.plain_error for part in parts) / probes) ** 0.5
+    return [
+        replace(choice, plain_rmse=plain if probes >= FEWEST_PROBES else None)
+        for choice in _tune_ratings(choices, errors, probes)
+    ]
 
 
 def compare(device: Device, model: Predictor, split: Split, counts: list[int]) -> list[Choice]:

@@ -15,6 +15,7 @@ from acu_spark.commands.job import Job
 from acu_spark.commands.serve import bucket_count, open_model, own_users, read_for
 from acu_spark.commands.text_tables import curve_lines, error_lines, metric_lines
 from acu_spark.core.curve import CURVE, core_curve
+from acu_spark.errors import AcuError
 from acu_spark.evaluation.baselines import Setup
 from acu_spark.evaluation.scoring import METRICS, given_split, score_all
 from acu_spark.ingest.chunks import Rows
@@ -49,6 +50,8 @@ def setup_of(facts: dict[str, Any], blocks: int, everyone: bool) -> Setup:
 
 def _given_splits(job: Job, model: StoredModel) -> Blocks[Split] | None:
     """--ratings as histories and probes; None if the model has learnt all that they hold."""
+    if model.rated and job.settings.feedback == "implicit":
+        raise AcuError("A model of ratings is scored on ratings. Leave --feedback out.")
     read = read_for(job, model, "ratings", "explicit")
     given = Given.of(read, model)
     holdout = Holdout(job.settings.seed)

@@ -13,6 +13,7 @@ from acu_spark.settings import Settings
 from acu_spark.settings.commands import TRAIN
 from acu_spark.storage.links import locations
 from acu_spark.storage.runs import REPORT, Manifest
+from acu_spark.storage.schemas import BAD_ROWS
 from acu_spark.storage.upkeep import tidy_up
 
 
@@ -40,6 +41,8 @@ def execute(
         if settings.device == "gpu":
             devices.result()
         import_module(f"acu_spark.commands.{command.replace('-', '_')}").run(job)
+        if job.bad_rows:
+            job.write.blocks("bad_rows", job.engine.union(job.bad_rows), BAD_ROWS)
         if job.last_model and not settings.force:
             history.check_quality(
                 job.last_model, job.facts["model"], job.write.small["acu_quality"]

@@ -6,6 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from acu_spark.algorithms.tuning import Choice
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
@@ -13,6 +14,7 @@ from acu_spark.storage.runs import Manifest, Run, finished_runs
 
 SAMPLE_FOLDER = "_synthetic_sample"
 FEWEST_RATINGS, LEAST_NDCG, MOST_RMSE = 0.5, 0.5, 1.2  # as multiples of the last model's
+MOST_OF_PLAIN = 1.1  # as a multiple of the RMSE of each user's mean
 SCHEMA = pa.schema(
     {
         "run_id": pa.string(),
@@ -45,6 +47,16 @@ def _collapsed(what: str) -> AcuError:
 def check_size(last: StoredModel, ratings: int) -> None:
     if ratings < FEWEST_RATINGS * (before := last.facts.get("input", {}).get("ratings", 0)):
         raise _collapsed(f"The input has {ratings:,} ratings, and the last model had {before:,}")
+
+
+def check_beats_means(choice: Choice) -> None:
+    """A first model has no last one to be held against."""
+    if choice.rmse and choice.plain_rmse and choice.rmse > MOST_OF_PLAIN * choice.plain_rmse:
+        raise AcuError(
+            f"The model's validation RMSE is {choice.rmse:.3f}, and plain means give "
+            f"{choice.plain_rmse:.3f}, so it is not committed. Check that the rating column holds "
+            "ratings, or pass --force."
+        )
 
 
 def check_feedback(last: StoredModel, rated: bool) -> None:

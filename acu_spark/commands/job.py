@@ -8,9 +8,10 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any, ParamSpec, TypeVar
 
+import pyarrow as pa
 from pyspark.sql import SparkSession
 
-from acu_spark.blocks import DEVICE, map_blocks
+from acu_spark.blocks import DEVICE, Blocks, map_blocks
 from acu_spark.device import costs
 from acu_spark.ingest.chunks import Input, read_input
 from acu_spark.ingest.dataset import SMALL_RATINGS
@@ -22,7 +23,6 @@ from acu_spark.spark.stages import find_stage, run_stage
 from acu_spark.spark.writer import TableWriter
 from acu_spark.storage.live import LiveRun, live_run
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.schemas import BAD_ROWS
 
 T = TypeVar("T")
 P = ParamSpec("P")
@@ -56,6 +56,7 @@ class Job:
         self.seconds: dict[str, float] = {}  # by stage
         self.resumed: list[str] = []  # the stages that an earlier attempt had finished
         self.summary: list[str] = []
+        self.bad_rows: list[Blocks[pa.Table]] = []  # of each input that has any
         self.last_model: StoredModel | None = None  # in the output, if this job will replace it
         self.small = False  # whether `stage` runs each stage inside one task
         self.gpu_memory = 0  # of the smallest card, once the job is placed on GPUs
@@ -141,7 +142,7 @@ class Job:
 
     def read(self, name: str, feedback: str) -> Input:
         """Read an input once. The first one read is the run's input in the manifest."""
-        keep_going = self.settings.bad_rows == "table" and name == "ratings"
+        keep_going = self.settings.bad_rows == "table" and name != "trust"
         with self.timed(f"Reading {name}"):
             source = (
                 self.inputs.links(name) if name == "trust" else self.inputs.ratings(name, feedback)
@@ -153,7 +154,7 @@ class Job:
         if name != "trust":
             self.summary += source.notes
         if read.rejected:
-            self.write.blocks("bad_rows", read.bad_rows, BAD_ROWS)
+            self.bad_rows.append(read.bad_rows)
             self.summary.append(f"Set aside {read.rejected:,} bad rows in the table bad_rows.")
         return read
 

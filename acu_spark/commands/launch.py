@@ -1,5 +1,6 @@
 """From checked settings to a finished run on Spark: the path that every interface takes."""
 
+import re
 from collections.abc import Mapping
 from importlib import import_module
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 from acu_spark.commands import Finished
 from acu_spark.errors import AcuError
 from acu_spark.ingest.locate import Located, locate, named_in
+from acu_spark.ingest.source import MAIN_INPUTS
 from acu_spark.settings import OPTIONS, Settings, flag
 from acu_spark.settings.commands import REQUIRED, WRITE
 from acu_spark.storage import files
-from acu_spark.storage.runs import Manifest, check_output
+from acu_spark.storage.runs import RESULT_TABLES, Manifest, check_output
 
 ITEM_LISTS = ("items", "allow", "deny")
 
@@ -45,12 +47,18 @@ def check_paths(
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
     if settings.model and reachable(settings.model):
-        (Manifest.open if command == "sql" else Manifest.of_model)(settings.model).check_parts()
+        if command == "sql":
+            Manifest.open(settings.model).check_tables(
+                re.findall(r"\w+", (settings.query or "").lower())
+            )
+        else:
+            manifest = Manifest.of_model(settings.model)
+            manifest.check_tables(manifest.tables.keys() - RESULT_TABLES)
     if settings.core and reachable(settings.core):
         core = Manifest.open(settings.core)
         if "core_users" not in core.tables:
             raise AcuError(f"--core {settings.core} holds no core. Name the output of select-core.")
-        core.check_parts()
+        core.check_tables(["core_users"])
     given = {
         name: path
         for name, option in OPTIONS.items()
@@ -71,7 +79,30 @@ def check_paths(
         )
         for name, path in given.items()
     }
+    if uris and command != "update":
+        _check_used(settings, located, frames)
     return {**located, **frames}
+
+
+def _check_used(
+    settings: Settings, located: Mapping[str, Located], frames: Mapping[str, Any]
+) -> None:
+    """Refuse options about inputs that the command does not have."""
+    inputs = {*located, *frames}
+    texts = {name for name, source in located.items() if source.format == "text"}
+    main = next((name for name in MAIN_INPUTS if name in inputs), None)
+    if not texts:
+        settings.refuse_unused("encoding delimiter quote", "no input is delimited text")
+    if main not in texts:
+        settings.refuse_unused("header", f"{flag(main or 'ratings')} is no delimited text")
+    if "ratings" not in inputs:
+        settings.refuse_unused("rating_column timestamp_column", "there is no --ratings")
+    if not main:
+        settings.refuse_unused("bad_rows", "there is no --ratings")
+    if not inputs:
+        settings.refuse_unused("user_column item_column", "there is no input to read")
+    if "items" not in inputs:
+        settings.refuse_unused("title_column", "there is no --items")
 
 
 def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
@@ -81,7 +112,7 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
     from acu_spark.spark.monitor import Monitor
 
     if command == "update":
-        return import_module("acu_spark.commands.update.query").run(spark, settings, sources)
+        return import_module("acu_spark.commands.update.folder").run(spark, settings)
     if settings.database:
         catalog.open_database(spark, settings.database)
     if command == "sql":

@@ -76,7 +76,7 @@ def read_ratings(job: Job) -> Ratings:
     job.spare_gpus(read.survey.rows)
     job.small = count == 1 and len(read.survey.item_ids) < SMALL_ITEMS
     data = job.stage("Packing ratings", pack, read, count)
-    if not read.rejected:  # Otherwise the bad rows, which lie there too, may not be written yet.
+    if not read.rejected:  # Otherwise the bad rows, which lie there too, are yet to be written.
         job.engine.in_background(read.chunks.release)
     times = data.times
     if data.rated and job.settings.feedback == "auto":

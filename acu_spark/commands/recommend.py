@@ -54,7 +54,7 @@ def _served_users(job: Job, model: StoredModel) -> tuple[Blocks[Users], pa.DataT
     """With the type of their ids."""
     if not job.inputs.has("ratings"):
         return own_users(job, model), model.id_types[0]
-    read = read_for(job, model, "ratings", job.settings.feedback)
+    read = read_for(job, model, "ratings", "auto")
     buckets = by_hash(read, bucket_count(job, [read]))
     return map_blocks(Given.of(read, model).users, buckets.grouped()), read.user_type
 

@@ -31,6 +31,8 @@ def run(job: Job) -> None:
     if not survey.timed:
         raise AcuError("replay needs the time of each event. Name it with --timestamp-column.")
     learners = {label: one for label, (_, one) in line_up(settings, survey.rated).items()}
+    if all(one.rates for one in learners.values()):
+        settings.refuse_unused("top", "these learners are scored on ratings, and not on lists")
     warm_up = _warm_up(settings.warm_up, survey.rows)
     replay = Replay(
         learners,

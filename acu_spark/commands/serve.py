@@ -2,6 +2,7 @@
 
 from acu_spark.blocks import Blocks
 from acu_spark.commands.job import Job
+from acu_spark.errors import AcuError
 from acu_spark.ingest.chunks import Input
 from acu_spark.ingest.dataset import block_count
 from acu_spark.serving.stored import trained_histories
@@ -19,7 +20,11 @@ def open_model(job: Job) -> StoredModel:
 
 def read_for(job: Job, model: StoredModel, name: str, feedback: str) -> Input:
     """An input in the model's id types, where that loses nothing."""
-    feedback = feedback if model.rated or feedback == "pairs" else "implicit"
+    chosen = job.settings.feedback
+    if chosen == "explicit" and not model.rated:
+        raise AcuError("The model's feedback is implicit. Leave --feedback out.")
+    if feedback != "pairs":
+        feedback = (feedback if chosen == "auto" else chosen) if model.rated else "implicit"
     return job.read(name, feedback).as_types(*model.id_types)
 
 

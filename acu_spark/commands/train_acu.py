@@ -13,6 +13,7 @@ from acu_spark.acus.stages import Clustered
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.blocks import Blocks, map_blocks
 from acu_spark.commands.acu_tables import write_acus
+from acu_spark.commands.history import check_beats_means
 from acu_spark.commands.job import Job
 from acu_spark.commands.ratings import Ratings, read_ratings
 from acu_spark.commands.rehearsal import start_rehearsal
@@ -90,7 +91,8 @@ def _tell(job: Job, data: Dataset, found: Clustered) -> None:
 
 def _items(job: Job, data: Dataset) -> pa.Table:
     described = describe_items(data.item_ids, job.inputs.items("items"))
-    return items_table(described, data.totals.counts[:-1], data.totals.sums[:-1], data.rated)
+    scale = data.scale if data.rated else None
+    return items_table(described, data.totals.counts[:-1], data.totals.sums[:-1], scale)
 
 
 def prepare(job: Job) -> tuple[Ratings, pa.Table]:
@@ -114,6 +116,8 @@ def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
     holdout = Holdout.plan(data.users, settings.seed)
     start = data if settings.start == "core" else without_core(data)
     solved = SOLVERS[settings.solver](job, start, holdout, settings.acus, settings.blocks)
+    if not settings.force:
+        check_beats_means(next(one for one in solved.choices if one.acus == solved.facts["acus"]))
     job.write.table("acu_quality", solved.quality())
     models = {PUBLISHED: solved.models.published, EARLIER: solved.models.earlier}
     for name, chosen in models.items():

@@ -142,6 +142,8 @@ def rating_columns(
     roles = {"pairs": (USER, ITEM), "implicit": (USER, ITEM, TIME)}.get(
         feedback, (USER, ITEM, RATING, TIME)
     )
+    if feedback == "implicit" and RATING in chosen:
+        _find(names, RATING, chosen, label, strict=True)  # It is not read, but must be there.
     found = {
         role: at
         for role in roles

@@ -18,14 +18,14 @@ from pyspark.sql import functions as F
 
 from acu_spark.errors import AcuError
 from acu_spark.ingest import columns, shapes, values
-from acu_spark.ingest.frames import file_reader, filtered, union
+from acu_spark.ingest.frames import FILE_PATH, file_reader, filtered, union
 from acu_spark.ingest.layout import SAMPLE_ROWS, Hints, Layout, layout_of
 from acu_spark.ingest.locate import Located
 from acu_spark.ingest.records import SURPLUS
 from acu_spark.ingest.source import Source
 from acu_spark.ingest.splitting import split_partition
 from acu_spark.ingest.text import Head, read_head
-from acu_spark.rows import FAULT, ITEM, RATING, USER
+from acu_spark.rows import FAULT, FILE, ITEM, RATING, USER
 from acu_spark.spark.names import spark_path
 
 HEAD_SIZE = 4_000_000  # the characters that the driver reads of an input
@@ -153,7 +153,7 @@ def _by_csv_reader(reader: DataFrameReader, group: Group, encoding: str) -> Data
 
 
 def _by_lines(
-    reader: DataFrameReader, group: Group, encoding: str, wanted: Sequence[int]
+    reader: DataFrameReader, group: Group, encoding: str, wanted: Sequence[int], traced: bool
 ) -> DataFrame:
     paths = [spark_path(path) for path in group.paths]
     line = F.col("value").cast("binary")
@@ -170,9 +170,10 @@ def _by_lines(
             multiLine=True,
         )
         line = line if encoding in WIDE else F.encode("value", "iso-8859-1")
-    file = F.xxhash64("_metadata.file_path") if len(paths) > 1 else F.lit(0)
+    file = F.xxhash64(FILE_PATH) if len(paths) > 1 else F.lit(0)
+    file = F.col(FILE_PATH) if traced else file
     lines = frame.select(
-        line.alias("line"), file.alias("file"), F.col("_metadata.file_block_start").alias("offset")
+        line.alias("line"), file.alias(FILE), F.col("_metadata.file_block_start").alias("offset")
     )
     split = partial(
         split_partition,
@@ -180,8 +181,10 @@ def _by_lines(
         skip=group.layout.skip,
         dialect=group.layout.fitted(group.layout.sample),
         columns=wanted,
+        traced=traced,
     )
-    schema = ", ".join(f"{name} string" for name in (*(f"c{at}" for at in wanted), FAULT))
+    names = [*(f"c{at}" for at in wanted), FAULT, *[FILE] * traced]
+    schema = ", ".join(f"{name} string" for name in names)
     return lines.mapInArrow(lambda batches: split(batches), schema)
 
 
@@ -204,16 +207,22 @@ def _whole(column: Column) -> Column:
 
 
 def _rows(
-    spark: SparkSession, group: Group, places: dict[str, int], encoding: str, where: str | None
+    spark: SparkSession,
+    group: Group,
+    places: dict[str, int],
+    encoding: str,
+    where: str | None,
+    traced: bool,
 ) -> DataFrame:
     layout = group.layout
     reader = file_reader(spark, group.paths)
     used = {0, *places.values()}
     if group.route == "csv":
         frame = _by_csv_reader(reader, group, encoding)
+        frame = frame.withColumn(FILE, F.col(FILE_PATH)) if traced else frame
     else:
         wanted = range(len(layout.names)) if where else sorted(used)
-        frame = _by_lines(reader, group, encoding, wanted)
+        frame = _by_lines(reader, group, encoding, wanted, traced)
     frame = _without_blanks_and_headers(frame, layout.header, used)
     ids = (places[USER], places[ITEM])
     cells = {at: F.col(f"c{at}") for at in range(len(layout.names))}
@@ -226,9 +235,10 @@ def _rows(
         for at in set(layout.fitted(layout.sample).numeric) - set(ids):
             cells[at] = F.expr(f"try_cast(replace(c{at}, ',', '.') AS double)")
         named = [cells[at].alias(name) for at, name in enumerate(layout.names)]
-    frame = frame.select(*roles, F.col(FAULT).alias(f"role:{FAULT}"), *named)
+    others = [FAULT, *[FILE] * traced]
+    frame = frame.select(*roles, *(F.col(name).alias(f"role:{name}") for name in others), *named)
     frame = filtered(frame, where, F.col(f"role:{FAULT}").isNotNull())
-    return frame.select(*(F.col(f"role:{name}").alias(name) for name in (*places, FAULT)))
+    return frame.select(*(F.col(f"role:{name}").alias(name) for name in (*places, *others)))
 
 
 def _notes(group: Group, places: dict[str, int], feedback: str, label: str) -> list[str]:
@@ -255,7 +265,7 @@ def read(
     notes = []
     for group in groups_of(source.paths, hints, encoding):
         places = rating_places(group, hints, feedback)
-        frames[group.paths[0]] = _rows(spark, group, places, encoding, where)
+        frames[group.paths[0]] = _rows(spark, group, places, encoding, where, source.traced)
         notes += _notes(group, places, feedback, source.name)
     if not frames:
         raise AcuError(f"There are no rows in {source.name}.")

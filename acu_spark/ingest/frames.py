@@ -19,6 +19,7 @@ _WITHOUT_CHECKSUMS = {
     "fs.file.impl": "org.apache.hadoop.fs.RawLocalFileSystem",
     "fs.file.impl.disable.cache": "true",
 }
+FILE_PATH = "_metadata.file_path"
 
 
 def file_reader(spark: SparkSession, paths: Sequence[str]) -> DataFrameReader:

@@ -27,6 +27,7 @@ class Located:
     name: str  # the table's name, or the absolute path or glob
     paths: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()  # which files were left out
+    traced: bool = False  # whether each row is to name its file
 
 
 def _named(entries: Listing, kind: str) -> list[str]:

@@ -10,10 +10,8 @@ from acu_spark.errors import AcuError
 from acu_spark.ingest import columns, delimited, items, typed
 from acu_spark.ingest.layout import Content, Hints
 from acu_spark.ingest.locate import Located
-from acu_spark.ingest.source import Source
+from acu_spark.ingest.source import MAIN_INPUTS, Source
 from acu_spark.settings import Settings, flag
-
-MAIN_INPUTS = ("ratings", "events", "pairs")  # a command's main input is the first that it has
 
 
 class SparkInputs:
@@ -66,7 +64,9 @@ class SparkInputs:
                 self.spark, source, hints, self.settings.encoding, feedback, where
             )
         else:
-            read = typed.read(self._frames(name), self._label(name), hints.chosen, feedback, where)
+            traced = isinstance(source, Located) and source.traced
+            frames = self._frames(name)
+            read = typed.read(frames, self._label(name), hints.chosen, feedback, where, traced)
         skipped = source.notes if isinstance(source, Located) else ()
         return replace(read, notes=(*skipped, *read.notes))
 

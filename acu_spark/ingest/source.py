@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
 
+MAIN_INPUTS = ("ratings", "events", "pairs")  # a command's main input is the first that it has
+
 
 @dataclass(frozen=True)
 class Source:

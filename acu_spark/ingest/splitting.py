@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acu_spark.ingest.records import MAX_RECORD_LINES, STAND_IN, Dialect, Record, records_at
-from acu_spark.rows import FAULT, to_mask
+from acu_spark.rows import FAULT, FILE, to_mask
 
 
 def _decoded(lines: pa.Array, encoding: str) -> pa.Array:
@@ -120,9 +120,11 @@ def split_lines(
         yield _split(held, len(held), dialect, columns)[0]
 
 
-def _by_piece(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[tuple[int, int], pa.Array]]:
+def _by_piece(
+    batches: Iterable[pa.RecordBatch],
+) -> Iterator[tuple[tuple[int | str, int], pa.Array]]:
     for batch in filter(len, batches):
-        file, offset = (batch[name].to_numpy() for name in ("file", "offset"))
+        file, offset = (batch[name].to_numpy(zero_copy_only=False) for name in (FILE, "offset"))
         cuts = np.flatnonzero((file[1:] != file[:-1]) | (offset[1:] != offset[:-1])) + 1
         for start, stop in zip([0, *cuts], [*cuts, len(batch)], strict=True):
             yield (file[start], offset[start]), batch["line"][start:stop]
@@ -134,8 +136,16 @@ def split_partition(
     skip: int,
     dialect: Dialect,
     columns: Sequence[int],
+    traced: bool,
 ) -> Iterator[pa.RecordBatch]:
-    """`batches` hold each `line` as bytes, with its `file` and the `offset` of its piece of it."""
-    for (_, offset), pieces in groupby(_by_piece(batches), lambda piece: piece[0]):
+    """`batches` hold each `line` as bytes, with its `file` and the `offset` of its piece of it.
+
+    With `traced`, the rows keep their `file`.
+    """
+    for (file, offset), pieces in groupby(_by_piece(batches), lambda piece: piece[0]):
         chunks = (_decoded(lines, encoding) for _, lines in pieces)
-        yield from split_lines(chunks, 0 if offset else skip, dialect, columns)
+        for rows in split_lines(chunks, 0 if offset else skip, dialect, columns):
+            named = {FILE: pa.repeat(file, len(rows))} if traced else {}
+            yield pa.RecordBatch.from_pydict(
+                dict(zip(rows.schema.names, rows.columns, strict=True)) | named
+            )

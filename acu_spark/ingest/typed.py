@@ -10,11 +10,11 @@ from pyspark.sql import types as T
 
 from acu_spark.errors import AcuError
 from acu_spark.ingest import columns, footers, shapes, values
-from acu_spark.ingest.frames import file_reader, filtered, union
+from acu_spark.ingest.frames import FILE_PATH, file_reader, filtered, union
 from acu_spark.ingest.layout import SAMPLE_ROWS
 from acu_spark.ingest.locate import Located
 from acu_spark.ingest.source import Source
-from acu_spark.rows import FAULT, ITEM, RATING, TIME, USER
+from acu_spark.rows import FAULT, FILE, ITEM, RATING, TIME, USER
 from acu_spark.spark.names import spark_path
 from acu_spark.spark.session import reason
 from acu_spark.storage import files
@@ -115,6 +115,7 @@ def read(
     chosen: Mapping[str, str],
     feedback: str,
     where: str | None,
+    traced: bool = False,
 ) -> Source:
     """The rows that pass --where, under the names in `acu_spark.rows`."""
     standard = {}
@@ -125,6 +126,7 @@ def read(
         selected = [
             _simple(F.col(f"c{at}"), kinds[at], role).alias(role) for role, at in places.items()
         ]
+        selected += [F.col(FILE_PATH).alias(FILE)] if traced else []
         faulty = F.lit(False)
         if CORRUPT in frame.columns:
             faulty = F.col(CORRUPT).isNotNull()

@@ -9,6 +9,7 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
+from acu_spark.algorithms.rating_model import Scale
 from acu_spark.blocks import Blocks, send_blocks
 from acu_spark.errors import AcuError
 from acu_spark.ingest.chunks import Input, Rows
@@ -25,6 +26,7 @@ class Given:
     places: np.ndarray  # the model's number for each item of the input
     width: int
     rating: float | None  # what each row counts as, if the model has ratings and the rows none
+    scale: Scale | None
     odd_times: list[str]
 
     @classmethod
@@ -38,7 +40,13 @@ class Given:
                 f"(such as {known[0].as_py()!r})."
             )
         rating = model.scale.mean if model.rated and not read.survey.rated else None
-        return cls(places, len(known) + 1, rating, read.survey.odd_times)
+        return cls(
+            places,
+            len(known) + 1,
+            rating,
+            model.scale if model.rated else None,
+            read.survey.odd_times,
+        )
 
     def users(self, pieces: Iterator[Rows]) -> Users:
         """From all the rows of a bucket."""
@@ -48,6 +56,8 @@ class Given:
         ratings, _ = latest(rows, len(self.places), self.odd_times)
         if self.rating is not None:
             ratings = sparse.refill(ratings, np.full(ratings.nnz, self.rating))
+        if self.scale:
+            self.scale.check(ratings.data)
         return Users(rows.user_ids, sparse.move_columns(ratings, self.places, self.width))
 
 

@@ -10,6 +10,7 @@ from acu_spark.blocks import Blocks
 from acu_spark.errors import AcuError
 from acu_spark.ingest.dataset import UserBlock
 from acu_spark.serving.histories import stored_block
+from acu_spark.spark.catalog import checked_reader
 from acu_spark.spark.engine import SparkEngine
 from acu_spark.spark.names import spark_path
 from acu_spark.storage.model import StoredModel
@@ -18,8 +19,7 @@ from acu_spark.storage.users import Users
 
 def read_table(spark: SparkSession, path: str, schema: pa.Schema) -> DataFrame:
     """Some columns of a table. With their types given, Spark needs no job to find them."""
-    reader = spark.read.option("parquet.page.verify-checksum.enabled", "true")
-    return reader.schema(from_arrow_schema(schema)).parquet(spark_path(path))
+    return checked_reader(spark).schema(from_arrow_schema(schema)).parquet(spark_path(path))
 
 
 def stored_table(spark: SparkSession, model: StoredModel, name: str, *columns: str) -> DataFrame:

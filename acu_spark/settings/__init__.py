@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from acu_spark.errors import AcuError
@@ -19,6 +19,7 @@ from acu_spark.settings.option import (
     whole,
 )
 from acu_spark.settings.stream import StreamSettings
+from acu_spark.settings.unused import unused_options
 
 
 def _column(role: str) -> Any:
@@ -111,7 +112,9 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
         False, TRAIN, "Cluster anew, instead of keeping the ACUs of the model in --output."
     )
     force: bool = option_field(
-        False, TRAIN, "Commit even if the input or the quality has collapsed since the last run."
+        False,
+        TRAIN,
+        "Commit a model that loses to plain means, or has collapsed since the last run.",
     )
     keep: int | None = option_field(
         None,
@@ -142,11 +145,19 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
         parse=whole(100, 50_000_000),
     )
 
+    # The options that were set for this very command, to something other than their defaults.
+    named: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
     @classmethod
-    def of(cls, command: str, given: Mapping[str, Any]) -> "Settings":
-        """Check values that came from any interface. None stands for the default."""
+    def of(
+        cls, command: str, given: Mapping[str, Any], shared: Mapping[str, Any] | None = None
+    ) -> "Settings":
+        """Check values that came from any interface. None stands for the default.
+
+        `shared` values are meant for several commands, so this one may have no use for them.
+        """
         values = {}
-        for name, value in given.items():
+        for name, value in {**(shared or {}), **given}.items():
             if name not in options(command):
                 raise AcuError(unknown_option(name, command))
             try:
@@ -154,13 +165,25 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
                     values[name] = OPTIONS[name].parse(value)
             except ValueError as wanted:
                 raise AcuError(f"{flag(name)} must be {wanted}, not {value!r}.") from None
-        return cls(**values)
+        named = {name for name in values.keys() & given if values[name] != getattr(cls, name)}
+        settings = cls(**values, named=frozenset(named))
+        for names, reason in unused_options(command, settings):
+            settings.refuse_unused(names, reason)
+        return settings
+
+    def refuse_unused(self, names: str, reason: str) -> None:
+        """No option is accepted and then ignored. `names` are separated by spaces."""
+        for name in names.split():
+            if name in self.named:
+                raise AcuError(f"{flag(name)} would have no effect, since {reason}. Leave it out.")
 
     def used_by(self, command: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in options(command)}
 
 
-OPTIONS: dict[str, Option] = {one.name: one.metadata["option"] for one in fields(Settings)}
+OPTIONS: dict[str, Option] = {
+    one.name: one.metadata["option"] for one in fields(Settings) if one.metadata
+}
 
 
 def options(command: str) -> dict[str, Option]:

@@ -3,7 +3,7 @@
 import re
 
 from pyspark.errors import ParseException
-from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
 
@@ -28,8 +28,14 @@ _ONE_OFF = re.compile(r"(user_state|bad_events)_\d+|acu_spark_next_\w+")
 _REPLACEABLE = ("delta", "iceberg")  # the formats that have REPLACE TABLE
 
 
+def checked_reader(spark: SparkSession) -> DataFrameReader:
+    """It stops at a missing file or a changed page, whatever the session's settings."""
+    reader = spark.read.option("parquet.page.verify-checksum.enabled", "true")
+    return reader.options(ignoreMissingFiles=False, ignoreCorruptFiles=False)
+
+
 def read_table(spark: SparkSession, path: str) -> DataFrame:
-    return spark.read.parquet(spark_path(path))
+    return checked_reader(spark).parquet(spark_path(path))
 
 
 def _register(spark: SparkSession, manifest: Manifest, query: str) -> None:

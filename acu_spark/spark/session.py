@@ -22,29 +22,25 @@ TUNING = {
     "spark.sql.execution.arrow.maxBytesPerBatch": str(2**31 - 1),
     "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
 }
+_FILE_ERROR = re.compile(r"error while reading (?:parquet )?file (\S+)\.\s")
 
 
 def reason(error: BaseException) -> str:
     """The line of a Spark error that says what went wrong."""
-    if file := re.search(r"error while reading (?:parquet )?file (\S+)\.\s", str(error)):
+    if file := _FILE_ERROR.search(str(error)):
         return f"{file[1]} is damaged or out of reach: {_last_cause(error)}"
     return _last_cause(error)
 
 
 def _last_cause(error: BaseException) -> str:
-    lines = [
-        line.strip()
-        for line in str(error).splitlines()
-        if line.strip() and not line.startswith(("\t", " "))
-    ]
-    causes = [
-        line for line in lines if re.match(r"(Caused by: |: )?[\w.]+(Error|Exception): ", line)
-    ]
-    return re.sub(
-        r"^(Caused by: |: )?([\w.]+(Error|Exception): )?",
-        "",
-        (causes or lines or [repr(error)])[-1 if causes else 0],
-    )[:400]
+    """A Python worker's error keeps its type, which may be all that it has to say."""
+    text = str(error)
+    if raised := re.findall(r"(?m)^ +File .*\n(?: .*\n)*(\S.*)", text):
+        return raised[-1].strip()[:400]
+    lines = [line.strip() for line in text.splitlines() if line.strip() and not line[0].isspace()]
+    prefix = r"(Caused by: |: )?[\w.$]+(Error|Exception): "
+    causes = [line for line in lines if re.match(prefix, line)]
+    return re.sub(f"^{prefix}", "", causes[-1] if causes else (lines or [repr(error)])[0])[:400]
 
 
 @contextmanager
@@ -57,6 +53,8 @@ def task_errors() -> Iterator[None]:
     except Exception as error:
         if mistakes := re.findall(r"acu_spark\.errors\.AcuError: (.*)", str(error)):
             raise AcuError(mistakes[-1]) from None
+        if _FILE_ERROR.search(str(error)):
+            raise OSError(reason(error)) from error
         raise
 
 

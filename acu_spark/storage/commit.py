@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from typing import Any
 
@@ -59,7 +60,7 @@ def commit(run: Run, facts: dict[str, Any], base: Manifest | None) -> Manifest:
             "run_id": run.id,
             "finished": datetime.now(UTC).isoformat(timespec="microseconds"),
             **inherited,
-            "parts": _count_parts(run, inherited["tables"], [base, current]),
+            "contents": _contents(run, inherited["tables"], [base, current]),
             **({"superseded": True} if superseded else {}),
         }
         manifest = Manifest(run.output, content)
@@ -89,19 +90,24 @@ def _own_content(run: Run, facts: dict[str, Any]) -> dict[str, Any]:
     return own
 
 
-def _count_parts(
+def _contents(
     run: Run, tables: dict[str, str], earlier: list[Manifest | None]
-) -> dict[str, int | None]:
-    """How many files each table was written in. Format 1 did not record it."""
+) -> dict[str, dict[str, int] | None]:
+    """The parts, bytes and rows that each table was written with. Format 1 did not record them."""
     known = {
-        path: manifest.content.get("parts", {}).get(name)
+        path: manifest.content.get("contents", {}).get(name)
         for manifest in filter(None, earlier)
         for name, path in manifest.content["tables"].items()
     }
-    return {
-        name: known[path] if path in known else len(files.parts(f"{run.output}/{path}"))
-        for name, path in tables.items()
-    }
+
+    def describe(path: str) -> dict[str, int] | None:
+        if path in known:
+            return known[path]
+        sizes = files.part_sizes(f"{run.output}/{path}")
+        return {"parts": len(sizes), "bytes": sum(sizes.values()), "rows": files.count_rows(sizes)}
+
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(tables, pool.map(describe, tables.values()), strict=True))
 
 
 def _depends_on_model(own: dict[str, Any]) -> bool:

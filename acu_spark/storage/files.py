@@ -9,7 +9,7 @@ import json
 import os
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -65,6 +65,19 @@ def is_local(path: str) -> bool:
     return not _URI.match(path)
 
 
+def without_host(path: str) -> str:
+    """The path inside its file system, as Spark gives it."""
+    return _URI.sub("", path.removeprefix("/dbfs") if path.startswith("/dbfs/") else path, count=1)
+
+
+def extension(path: str) -> str:
+    return os.path.splitext(path)[1]
+
+
+def is_compressed(path: str) -> bool:
+    return extension(path) in _CODECS
+
+
 def info(path: str) -> pafs.FileInfo:
     return _store(path).info(path)
 
@@ -108,7 +121,7 @@ def open_file(path: str) -> pa.NativeFile:
 
 def open_stream(path: str) -> pa.NativeFile:
     """A stream that is decompressed according to the file's extension."""
-    return pa.input_stream(open_file(path), compression=_CODECS.get(os.path.splitext(path)[1]))
+    return pa.input_stream(open_file(path), compression=_CODECS.get(extension(path)))
 
 
 def read_bytes(path: str) -> bytes:
@@ -147,11 +160,16 @@ def remove(path: str) -> None:
 
 
 def parts(table_path: str) -> list[str]:
-    """The files of a Parquet table, in order.
+    """The files of a Parquet table, in order."""
+    return list(part_sizes(table_path))
+
+
+def part_sizes(table_path: str) -> dict[str, int]:
+    """The same, with their bytes.
 
     Databricks leaves the files of failed tasks in place, and lists the good ones in a log.
     """
-    names = [entry.base_name for entry in children(table_path).values()]
+    names = {entry.base_name: entry.size for entry in children(table_path).values()}
     found = [name for name in names if name.endswith(".parquet") and name[0] not in "._"]
     logs = [
         json.loads(read_bytes(f"{table_path}/{name}"))
@@ -162,7 +180,16 @@ def parts(table_path: str) -> list[str]:
         added = {name for log in logs for name in log["added"]}
         removed = {name for log in logs for name in log["removed"]}
         found = [name for name in found if name in added and name not in removed]
-    return [f"{table_path}/{name}" for name in found]
+    return {f"{table_path}/{name}": names[name] for name in found}
+
+
+def count_rows(paths: Iterable[str]) -> int:
+    """The rows of some Parquet files, by their footers."""
+    rows = 0
+    for path in paths:
+        with open_file(path) as file:
+            rows += pq.read_metadata(file).num_rows
+    return rows
 
 
 def read_schema(table_path: str) -> pa.Schema:

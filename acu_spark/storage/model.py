@@ -21,6 +21,7 @@ from acu_spark.storage.users import Users, from_lists, to_lists
 
 PUBLISHED = "item_factors"
 EARLIER = "holdout_item_factors"  # of the model that lacks the held-out users
+TOTALS = "rating_totals"  # a stream's exact sums, which would give single ratings away
 
 
 def item_table(item_ids: pa.Array, arrays: Mapping[str, np.ndarray]) -> pa.Table:
@@ -93,6 +94,8 @@ class StoredModel:
         stream = self.stream
         assert stream
         items = dict(_item_arrays(self.tables[PUBLISHED])[1])
+        if TOTAL not in items:  # Format 1 keeps them among the item factors.
+            items[TOTAL] = files.read_table(self.tables[TOTALS])[TOTAL].to_numpy()
         totals = {name: items.pop(name) for name in (COUNT, TOTAL)}
         shared = {name: np.array(value) for name, value in stream.shared.items()}
         return stream.learner(self.rated), State(Scale(**stream.scale), items, shared), totals

@@ -3,7 +3,7 @@
 import json
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -18,6 +18,8 @@ MANIFEST = "manifest.json"
 REPORT = "report.html"
 OWN_NAMES = {MANIFEST, REPORT, "runs", "latest"}  # what a job puts in its output folder
 CORE_TABLES = {"core_users", "core_ratings", "user_neighbors", "item_neighbors"}
+# What no command reads from a model, and so may be removed to save room.
+RESULT_TABLES = {*CORE_TABLES, "recommendations", "predictions", "acu_export", "bad_rows"}
 MODEL_FACTS = ("model", "model_run", "rating_scale", "views")  # what is inherited with a model
 RUN_TIME = "%Y%m%dT%H%M%S"  # how a run's id begins
 
@@ -52,15 +54,26 @@ class Manifest:
     def is_whole(self) -> bool:
         return all(files.exists(f"{self.output}/{path}") for path in self.paths.values())
 
-    def check_parts(self) -> None:
-        """Refuse a table that has lost or gained files. One that is gone fails when it is read."""
-        for name, path in self.tables.items():
-            written = self.content.get("parts", {}).get(name)
-            if written and (found := len(files.parts(path))) != written and files.exists(path):
+    def check_tables(self, names: Iterable[str] | None = None) -> None:
+        """Refuse the run if a file of its tables, or of the named ones, is missing or changed."""
+        tables = self.tables
+        for name in tables.keys() & (names or tables):
+            if damage := self._damage(name, tables[name]):
                 raise AcuError(
-                    f"{path} is damaged: it has {found:,} Parquet files, and was written with "
-                    f"{written:,}. Restore it, or name another run."
+                    f"{tables[name]} is damaged: {damage}. Restore it, or name another run."
                 )
+
+    def _damage(self, name: str, path: str) -> str | None:
+        sizes = files.part_sizes(path)
+        found = {"parts": len(sizes), "bytes": sum(sizes.values())}
+        written = self.content.get("contents", {}).get(name) or {}
+        if not written and name == "user_factors":  # Format 1 has only the number of users.
+            written = {"rows": self.content["model"]["input"]["users"]}
+            found = {"rows": files.count_rows(sizes)}
+        for kind, count in found.items():
+            if written.get(kind, count) != count:
+                return f"it has {count:,} {kind}, and was written with {written[kind]:,}"
+        return None
 
     @classmethod
     def find(cls, folder: str) -> "Manifest | None":

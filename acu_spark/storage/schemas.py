@@ -10,6 +10,7 @@ _TEXT = pa.string()
 _VECTOR = pa.list_(_FLOAT)
 
 BAD_ROWS = pa.schema(dict.fromkeys(("user_id", "item_id", "rating", "timestamp", "reason"), _TEXT))
+BAD_EVENTS = pa.schema([*BAD_ROWS, ("file", _TEXT), ("retry", pa.bool_())])
 ACU_BLOCKS = pa.schema({"block": _INT, "side": _TEXT, "position": _INT, "factors": _VECTOR})
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from acu_spark.algorithms.online.learner import Learner
 from acu_spark.algorithms.online.named import make_learner
 
-COUNT, TOTAL = "count", "total"  # the columns of `item_factors` that tally an item's ratings
+COUNT, TOTAL = "count", "total"  # the columns that tally an item's ratings
 MOST_SEGMENTS = 8
 
 
@@ -32,9 +32,8 @@ class Stream:
     scale: dict[str, float] = field(default_factory=dict)  # of the learner's `State`
     shared: dict[str, Any] = field(default_factory=dict)
     step: int = 0  # commits so far
-    query: str = ""  # the checkpoint that numbers the batches
+    query: str = ""  # what numbers the batches
     batch: int = -1  # the last that was learnt
-    files_left: int = 0  # of that batch, if it held more than --files-per-batch
     unrefreshed: int = 0  # batches since the ACUs were refreshed
     counts: dict[str, int] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)  # for `metrics.finish`

@@ -6,7 +6,7 @@ however it was read and wherever its tasks ran.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -29,12 +29,13 @@ from acu_spark.algorithms.online.prequential import Outcomes
 from acu_spark.algorithms.sparse import ItemTotals
 from acu_spark.ingest.repeats import rating_order
 from acu_spark.online import ITEM_SALT, USER_SALT, seeds
-from acu_spark.rows import ITEM, RATING, TIME, USER
+from acu_spark.rows import FILE, ITEM, RATING, TIME, USER
 from acu_spark.storage.keyed import KEY
 from acu_spark.storage.users import Users
 from acu_spark.training.item_blocks import ItemSums
 
 TASK_EVENTS = 25_000
+CLOCK_ERROR = 86_400  # seconds by which a true time may lie ahead
 RANKED_EVENTS = 500  # of a task's events, for the running recall; each costs items x rank
 
 Sums = dict[str, list[float]]  # a total and a count for each metric
@@ -51,6 +52,7 @@ class Start:
     rated: bool
     seed: int
     top: int
+    now: float  # in seconds
 
     @property
     def item_seeds(self) -> np.ndarray:
@@ -66,7 +68,6 @@ class Learnt:
     totals: ItemTotals  # the change in the items' counts and sums
     counts: dict[str, int]
     sums: Sums
-    extremes: list[float]  # ratings, among which are the least and the greatest
 
     def __add__(self, other: "Learnt") -> "Learnt":
         return Learnt(
@@ -75,7 +76,6 @@ class Learnt:
             self.totals + other.totals,
             dict(Counter(self.counts) + Counter(other.counts)),
             add_sums(self.sums, other.sums),
-            self.extremes + other.extremes,
         )
 
 
@@ -85,7 +85,8 @@ def add_sums(one: Sums, other: Sums) -> Sums:
 
 def _ordered(events: pa.Table) -> pa.Table:
     """In time order as `replay` has it, and then those with no time as they arrived."""
-    arrival = np.where(np.isnan(events[TIME].to_numpy()), np.arange(len(events)), 0)
+    arrival = events[FILE].to_numpy().astype(np.int64) * len(events) + np.arange(len(events))
+    arrival[~np.isnan(events[TIME].to_numpy())] = 0
     events = events.append_column("arrival", pa.array(arrival))
     order = [(name, "ascending") for name in (TIME, "arrival", USER, ITEM, RATING)]
     return events.take(pc.sort_indices(events, order))
@@ -104,6 +105,13 @@ def _stale(pairs: np.ndarray, times: np.ndarray, ratings: np.ndarray, first: int
     repeated = same_pair & (times[earlier] == times[later]) & (ratings[earlier] == ratings[later])
     stale = order[outdated | np.append(False, repeated)]
     return stale[stale >= first]
+
+
+def _disbelieve_future(pairs: np.ndarray, times: np.ndarray, first: int, now: float) -> None:
+    """A rating that is dated ahead loses its time to an event, from `first` on, that is not."""
+    ahead = times > now + CLOCK_ERROR
+    if ahead.any():
+        times[ahead & np.isin(pairs, pairs[first:][~ahead[first:]])] = -np.inf
 
 
 def _log(events: pa.Table, old: Users, users: pa.Array, start: Start) -> Log:
@@ -126,6 +134,7 @@ def _log(events: pa.Table, old: Users, users: pa.Array, start: Start) -> Log:
     pairs = rows.astype(np.int64) * len(start.item_ids) + items
     kept = np.ones(len(rows), bool)
     if timed.stop:
+        _disbelieve_future(pairs[timed], times[timed], past.nnz, start.now)
         kept[_stale(pairs[timed], times[timed], ratings[timed], past.nnz)] = False
     user_seeds = seeds(users, start.seed, USER_SALT)
     return make_log(
@@ -214,7 +223,6 @@ def learn_bucket(
         sparse.item_totals(after.histories) - sparse.item_totals(old.histories),
         counts,
         {metric: [float(values.sum()), len(values)] for metric, values in losses.items()},
-        [log.ratings.min(), log.ratings.max()] if log.size else [],
     )
     rows = after.stream_rows(start.item_ids, start.rated)
     return rows.take(np.argsort(rows[KEY].to_numpy(), kind="stable")), learnt
@@ -230,4 +238,4 @@ def merge_items(start: Start, learnt: Learnt) -> State:
         state, _take(state.items, rows), totals, tasks
     ).items():
         state.items[name][rows] = values
-    return replace(state, scale=prequential.widened(state.scale, np.array(learnt.extremes)))
+    return state

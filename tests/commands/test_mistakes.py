@@ -8,11 +8,16 @@ import pyarrow.parquet as pq
 import pytest
 
 import acu_spark
+from acu_spark.algorithms.rating_model import RatingModel
 from acu_spark.errors import AcuError
+from acu_spark.settings import flag
+from acu_spark.settings.commands import SELECT
+from acu_spark.spark.session import plain_errors
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
-from tests import in_process, streams
+from tests import in_process, streams, support
 from tests.in_process import run
+from tests.ingest.reading import CASES
 
 QUICK = {"acus": 4, "method": "degree"}
 
@@ -41,6 +46,62 @@ def test_training_does_not_replace_a_stream_unasked(model, ratings, tmp_path):
     with pytest.raises(AcuError, match="holds a stream's model"):
         run("train-acu", ratings=ratings, output=tmp_path, **QUICK)
     assert "stream" in Manifest.open(tmp_path).content["model"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "cause"),
+    [
+        ("plays", {"rating_column": "plays"}, "look like counts.*--feedback implicit"),
+        ("unrated-zero", {}, "If 0 means unrated"),
+    ],
+)
+def test_numbers_that_are_no_stars_are_refused(tmp_path, name, options, cause):
+    with pytest.raises(AcuError, match=cause):
+        run("condense", ratings=CASES / f"{name}.csv", output=tmp_path, **options)
+
+
+def test_a_first_model_that_loses_to_plain_means_is_not_committed(ratings, tmp_path, monkeypatch):
+    predict = RatingModel.predict
+    monkeypatch.setattr(RatingModel, "predict", lambda *given: predict(*given) + 1)
+    with pytest.raises(AcuError, match=r"plain means give .* --force"):
+        run("train-acu", ratings=ratings, output=tmp_path, **QUICK)
+    assert Manifest.find(str(tmp_path)) is None
+    run("train-acu", ratings=ratings, output=tmp_path, force=True, **QUICK)
+
+
+def test_a_history_outside_the_scale_is_refused(model, tmp_path):
+    history = pd.DataFrame({"user_id": [1], "item_id": [1], "rating": [7.0]})
+    with pytest.raises(AcuError, match="rating 7 is outside the model's scale"):
+        run("recommend", model=model, ratings=history, output=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "options"),
+    [
+        ("train-acu", {"iterations": 3}),
+        ("train-acu", {"core_size": 0.5, "core": "model"}),
+        ("train-acu", {"title_column": "name"}),
+        ("select-core", {"neighbors": 5, "method": "degree"}),
+        ("select-core", {"delimiter": ";"}),
+        ("select-core", {"header": "no"}),
+        ("select-core", {"quote": "none"}),
+        ("select-core", {"encoding": "cp1252"}),
+        ("recommend", {"neighbors": 5}),
+        ("recommend", {"rating_column": "stars"}),
+        ("evaluate", {"bad_rows": "table"}),
+        ("update", {"every": 1, "once": True}),
+    ],
+)
+def test_an_option_that_would_have_no_effect_is_refused(model, ratings, tmp_path, command, options):
+    given = {"ratings": ratings[:50]} if command in SELECT else {"model": model}
+    with pytest.raises(AcuError, match=f"{flag(next(iter(options)))} would have no effect"):
+        run(command, output=tmp_path, **given, **options)
+
+
+def test_bad_pairs_can_be_set_aside(model, tmp_path):
+    pairs = pd.DataFrame({"user_id": [1, None], "item_id": [1, 2]})
+    run("predict", model=model, pairs=pairs, output=tmp_path, bad_rows="table")
+    assert support.table(tmp_path, "bad_rows")["reason"].tolist() == ["no user id"]
 
 
 def test_where_needs_ratings(model, tmp_path):
@@ -76,8 +137,31 @@ def test_a_model_that_lost_a_file_is_refused(model, tmp_path):
     run("export", model=copy, output=copy)  # The counts are inherited with the tables.
     first, *others = parts(copy, "user_factors")
     first.unlink()
-    with pytest.raises(AcuError, match=f"user_factors is damaged: it has {len(others)} Parquet"):
+    with pytest.raises(AcuError, match=f"user_factors is damaged: it has {len(others)} parts"):
         run("recommend", model=copy, output=tmp_path / "lists")
+
+
+def test_a_table_that_is_gone_or_shorter_is_refused(model, tmp_path):
+    copy = shutil.copytree(model, tmp_path / "copy", symlinks=True)
+    assert Manifest.open(copy).content["contents"]["user_factors"]["rows"] == support.SMALL.users
+    shutil.rmtree(Manifest.open(copy).tables["user_factors"])
+    with pytest.raises(AcuError, match="user_factors is damaged: it has 0 parts"):
+        run("recommend", model=copy, output=tmp_path / "lists")
+    part = parts(copy, "items")[0]
+    pq.write_table(pq.read_table(part)[:5], part)
+    with pytest.raises(AcuError, match=r"items is damaged: it has [\d,]+ bytes"):
+        acu_spark.load(copy)
+
+
+@pytest.mark.parametrize(
+    ("error", "told"), [(MemoryError(), "MemoryError"), (KeyError(3), "KeyError: 3")]
+)
+def test_a_workers_error_gives_its_reason(spark, error, told):
+    def fail(_):
+        raise error
+
+    with pytest.raises(AcuError, match=f"Spark failed: {told} "), plain_errors():
+        spark.range(1, numPartitions=1).mapInArrow(fail, "id long").collect()
 
 
 def overwritten(model, folder, name, column):
@@ -96,7 +180,7 @@ def overwritten(model, folder, name, column):
 
 def test_overwritten_bytes_are_noticed(model, tmp_path):
     copy = overwritten(model, tmp_path / "users", "user_factors", "ratings")
-    with pytest.raises(Exception, match="CRC checksum"):
+    with pytest.raises(OSError, match=r"user_factors.* is damaged.*CRC checksum"):
         run("recommend", model=copy, output=tmp_path / "lists")
     with pytest.raises(OSError, match=r"item_factors.* is damaged"):
         acu_spark.load(overwritten(model, tmp_path / "items", "item_factors", "factors"))

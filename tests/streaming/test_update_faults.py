@@ -1,6 +1,7 @@
 """Redelivery, repeats, late and malformed events, and crashes."""
 
 import itertools
+import time
 from contextlib import suppress
 
 import numpy as np
@@ -10,7 +11,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 from acu_spark.blocks.memory import in_memory
-from acu_spark.commands.update import batches
+from acu_spark.commands.update import bad_events
 from acu_spark.storage import files, links, live, stream
 from acu_spark.storage.runs import Manifest
 from acu_spark.streaming import learning
@@ -109,11 +110,27 @@ def test_malformed_events_are_set_aside_with_reasons(tmp_path, monkeypatch, mode
     reasons = support.table(tmp_path, "bad_events")["reason"]
     assert [reasons.str.contains(words).sum() for words in rows] == [1, 2, 1, 1, 1, 1]
     assert history(tmp_path, NEW) == [(2, 4.0, 5)]
-    monkeypatch.setattr(batches, "MOST_BAD_ROWS", 5)
+    monkeypatch.setattr(bad_events, "MOST_ROWS", 5)
     tables = feed(model, tmp_path, [events(rows["no rating"])] * 2, 3).tables
     sizes = [len(support.table(tmp_path, name)) for name in sorted(tables) if "bad_events" in name]
     assert sizes == [2, 7]
     assert streams.metrics(tmp_path)["bad_events"] == 9
+
+
+def test_a_rating_outside_the_scale_changes_nothing_for_the_others(tmp_path, model):
+    scale = feed(model, tmp_path, []).stream.scale
+    after = feed(model, tmp_path, [events((NEW, 1, 7.0, T), (NEW, 2, 5.25, T))])
+    assert after.stream.scale == scale
+    assert history(tmp_path, NEW) == [(2, 5.25, T)]
+    assert support.table(tmp_path, "bad_events")["rating"].tolist() == ["7"]
+
+
+def test_an_event_that_is_dated_ahead_blocks_no_later_rating(tmp_path, model):
+    now = time.time()
+    ahead = events((NEW, 1, 5.0, 1.7e10), (NEW, 2, 5.0, now + 1e8))
+    feed(model, tmp_path, [ahead, events((NEW, 1, 1.0, now), (NEW, 2, 2.0, now))])
+    assert history(tmp_path, NEW) == [(1, 1.0, now), (2, 2.0, now)]
+    assert "years ahead" in support.table(tmp_path, "bad_events")["reason"].item()
 
 
 class Killed(BaseException):

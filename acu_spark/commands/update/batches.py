@@ -6,7 +6,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import reduce
 
 import numpy as np
 import pyarrow as pa
@@ -17,24 +16,21 @@ from acu_spark.blocks import BLOCK, Blocks, send_blocks, unzip
 from acu_spark.commands import Finished
 from acu_spark.commands.job import Job
 from acu_spark.commands.update import steps
+from acu_spark.commands.update.bad_events import keep_bad
 from acu_spark.commands.update.refresh import refresh
 from acu_spark.commands.update.steps import BAD_EVENTS, Updater
 from acu_spark.evaluation.scoring import METRICS
 from acu_spark.ingest.dataset import block_count
-from acu_spark.serving.stored import read_table
 from acu_spark.spark.engine import as_rows
-from acu_spark.storage import files
 from acu_spark.storage.keyed import GROUP_USERS, KEY
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest
-from acu_spark.storage.schemas import BAD_ROWS
 from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
 from acu_spark.streaming import learning, segments
 from acu_spark.streaming.events import Events, Rules, by_key
 from acu_spark.streaming.learning import Learnt, Start, Sums, add_sums
 
 COUNTS = ("batches", "events", "new_users", "new_items", "stale_events", "bad_events")
-MOST_BAD_ROWS = 100_000  # that are copied along; beyond this, they stay in a table of their own
 Reader = Callable[[Job, Rules], Events]
 
 log = logging.getLogger(__name__)
@@ -53,18 +49,6 @@ def write_metrics(job: Job, stream: Stream, batch: Sums) -> None:
     }
     rows = [{"model": stream.name, "metric": name, "value": values[name]} for name in values]
     job.write.rows("metrics", rows, METRICS)
-
-
-def _keep_bad(job: Job, model: StoredModel, stream: Stream, events: Events) -> None:
-    """Add the batch's bad events to the earlier ones."""
-    table = model.tables[BAD_EVENTS]
-    earlier = read_table(job.spark, table, BAD_ROWS)
-    frames = [as_rows(rows, BAD_ROWS) for rows in events.bad]
-    if len(files.read_table(table, ["reason"])) > MOST_BAD_ROWS:
-        job.write.frame(f"{BAD_EVENTS}_{stream.step}", earlier)
-    else:
-        frames.insert(0, earlier)
-    job.write.frame(BAD_EVENTS, reduce(lambda one, other: one.union(other), frames).coalesce(1))
 
 
 def _stored_rows(
@@ -114,7 +98,9 @@ def _learn_events(
     item_ids = pa.concat_arrays(
         [known, met.filter(pa.array(ids.positions(met, known) == len(known)))]
     )
-    start = Start(learner, state, item_ids, len(known), model.rated, stream.seed, stream.top)
+    start = Start(
+        learner, state, item_ids, len(known), model.rated, stream.seed, stream.top, time.time()
+    )
     rows, learnt = _learn(start, job, model, stream, events)
     counts = Counter(learnt.counts | {"new_items": len(item_ids) - len(known)})
     delta = steps.write_segment(job, model, stream.step, rows, counts.pop("users"))
@@ -134,32 +120,30 @@ def _learn_events(
     return stream, counts, learnt.sums
 
 
-def learn(updater: Updater, query: str, number: int, read: Reader, files_left: int = 0) -> None:
-    """Learn a batch, or a part of one, unless it has been learnt before.
+def learn(updater: Updater, query: str, number: int, read: Reader) -> None:
+    """Learn a batch, unless it has been learnt before.
 
     Args:
         updater: The stream's output and settings.
         query: Names what numbers the batches.
         number: The batch's.
         read: Gives its checked events.
-        files_left: How many of the batch's files come after this part.
     """
     model, stream = updater.current()
-    if query != stream.query or (number, -files_left) > (stream.batch, -stream.files_left):
+    if query != stream.query or number > stream.batch:
         began = time.perf_counter()
         with updater.step() as job, job.engine.monitor.described(f"Learning batch {number}"):
             events = read(job, Rules(*model.id_types, model.scale if model.rated else None))
             counts = Counter[str]()
             sums = Sums()
-            if events.counts.bad:
-                _keep_bad(job, model, stream, events)
+            withdrawn = keep_bad(job, model, stream.step, events)
             if events.counts.good:
                 stream, counts, sums = _learn_events(job, model, stream, events)
             counts[BAD_EVENTS] = events.counts.bad
-            totals = dict(Counter(stream.counts) + counts + Counter(batches=1))
-            stream = replace(
-                stream, query=query, batch=number, files_left=files_left, counts=totals
+            totals = dict(
+                Counter(stream.counts) + counts + Counter(batches=1) - Counter(bad_events=withdrawn)
             )
+            stream = replace(stream, query=query, batch=number, counts=totals)
             write_metrics(job, stream, sums)
             job.write.wait()
             job.seconds["Learning a batch"] = seconds = round(time.perf_counter() - began, 2)

@@ -19,7 +19,7 @@ from acu_spark.settings.stream import FACTOR_LEARNERS
 from acu_spark.storage import files
 from acu_spark.storage.model import PUBLISHED, StoredModel
 from acu_spark.storage.runs import Manifest, check_output
-from acu_spark.storage.schemas import BAD_ROWS
+from acu_spark.storage.schemas import BAD_EVENTS
 from acu_spark.storage.stream import COUNT, TOTAL, Stream
 from acu_spark.streaming.opening import first_segment, train_on_sample
 
@@ -38,6 +38,10 @@ def _chosen(settings: Settings, base: StoredModel) -> tuple[str, Learner]:
             "Compare several with replay."
         )
     name, learner = entrants[0]
+    if name != "bayes":
+        settings.refuse_unused("refresh_every", f"{name} has no ACUs to refresh")
+    if learner.rates:
+        settings.refuse_unused("top", f"{name} is scored on ratings, and not on lists")
     if name == "bayes" and settings.factors:
         raise AcuError("bayes has the factors of --model. Leave --factors out.")
     if name == "bayes" and (base.facts["solver"] != "bayes" or "acu_factors" not in base.tables):
@@ -52,8 +56,13 @@ def _check_same(settings: Settings, base: StoredModel, stream: Stream) -> None:
             f"The stream in {settings.output} started from the run {stream.origin}, and --model "
             "holds another. Name that run, or a new --output."
         )
-    held = {"learner": stream.name, **stream.settings}
-    for name, values in {"learner": settings.learner, **given_settings(settings)}.items():
+    if stream.name != "bayes":
+        settings.refuse_unused("refresh_every", f"{stream.name} has no ACUs to refresh")
+    held = {"learner": stream.name, "seed": stream.seed, "top": stream.top, **stream.settings}
+    fixed: dict[str, tuple] = {
+        name: (getattr(settings, name),) for name in ("seed", "top") if name in settings.named
+    }
+    for name, values in {"learner": settings.learner, **fixed, **given_settings(settings)}.items():
         if values and values != (held.get(name),):
             raise AcuError(
                 f"The stream in {settings.output} has another {flag(name)}, which cannot change. "
@@ -89,7 +98,7 @@ def _create(job: Job, base: StoredModel, name: str, learner: Learner) -> None:
     stream = steps.write_state(job, stream, item_ids, state, totals)
     steps.write_items(job, base, item_ids, totals)
     write_metrics(job, stream, {})
-    job.write.table(steps.BAD_EVENTS, BAD_ROWS.empty_table())
+    job.write.table(steps.BAD_EVENTS, BAD_EVENTS.empty_table())
     facts = {key: base.facts[key] for key in _KEPT_FACTS if key in base.facts}
     facts[PUBLISHED] = {"scale": asdict(base.scale)} if base.rated else {}
     steps.commit(job, StoredModel({}, facts), stream)

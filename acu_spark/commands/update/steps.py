@@ -16,8 +16,8 @@ from acu_spark.blocks import Blocks
 from acu_spark.commands.job import Job, start_job
 from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
-from acu_spark.storage import files, keyed
-from acu_spark.storage.model import PUBLISHED, StoredModel, item_table
+from acu_spark.storage import event_files, files, keyed
+from acu_spark.storage.model import PUBLISHED, TOTALS, StoredModel, item_table
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
 from acu_spark.storage.upkeep import tidy_up
@@ -25,7 +25,7 @@ from acu_spark.storage.upkeep import tidy_up
 KEEP = 30  # runs, unless --keep says otherwise
 ACU_TABLES = ("acus", "acu_ratings", "acu_factors", "acu_items", "acu_genres", "user_acus")
 BAD_EVENTS = "bad_events"
-_OWN = (*ACU_TABLES, PUBLISHED, "items", "metrics")
+_OWN = (*ACU_TABLES, PUBLISHED, TOTALS, event_files.TABLE, "items", "metrics")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,8 @@ def write_state(
     job: Job, stream: Stream, item_ids: pa.Array, state: State, totals: Arrays
 ) -> Stream:
     """Write the items' arrays, and put the rest of the state in the stream's facts."""
-    job.write.table(PUBLISHED, item_table(item_ids, state.items | totals))
+    job.write.table(PUBLISHED, item_table(item_ids, state.items | {COUNT: totals[COUNT]}))
+    job.write.table(TOTALS, item_table(item_ids, {TOTAL: totals[TOTAL]}))
     shared = {name: np.asarray(value).tolist() for name, value in state.shared.items()}
     return replace(stream, scale=asdict(state.scale), shared=shared)
 
@@ -68,7 +69,9 @@ def write_state(
 def write_items(job: Job, model: StoredModel, item_ids: pa.Array, totals: Arrays) -> pa.Table:
     """The table `items`, with the titles of the model's."""
     described = describe_items(item_ids, files.read_table(model.tables["items"]))
-    table = items_table(described, totals[COUNT], totals[TOTAL], model.rated)
+    table = items_table(
+        described, totals[COUNT], totals[TOTAL], model.scale if model.rated else None
+    )
     job.write.table("items", table)
     return table
 
