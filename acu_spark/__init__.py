@@ -10,6 +10,8 @@ from acu_spark.errors import AcuError
 
 if TYPE_CHECKING:
     from acu_spark.api import (
+        assign,
+        audience,
         condense,
         evaluate,
         export,
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 __all__ = [
     "AcuError",
+    "assign",
+    "audience",
     "condense",
     "evaluate",
     "export",

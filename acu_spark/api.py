@@ -200,6 +200,38 @@ def recommend(model: Result | str, **options: Any) -> DataFrame:
     return _run("recommend", {"model": model, **options})["recommendations"]
 
 
+def audience(model: Result | str, items: DataFrame | str | list, **options: Any) -> DataFrame:
+    """List the best users for each of some items.
+
+    Args:
+        model: As for `evaluate`.
+        items: The ids of the items.
+        **options: Such as `top`. `ratings` gives the histories of the users to choose from, in
+            place of the model's own users.
+
+    Returns:
+        The table `audiences`: `item_id, user_id, rank, score`.
+
+    Example:
+        >>> acu_spark.audience(result, items=[13], top=100).show()
+    """
+    return _run("audience", {"model": model, "items": items, **options})["audiences"]
+
+
+def assign(model: Result | str, ratings: DataFrame | str, **options: Any) -> DataFrame:
+    """Place users in the ACUs and the segments. They need not be the model's own.
+
+    Args:
+        model: As for `evaluate`.
+        ratings: The users' histories.
+        **options: Those of the command.
+
+    Returns:
+        The table `assignments`: `user_id, acu_id, segment_id`.
+    """
+    return _run("assign", {"model": model, "ratings": ratings, **options})["assignments"]
+
+
 def export(model: Result | str, **options: Any) -> DataFrame:
     """Give the ACUs as training data for another recommender.
 

@@ -14,7 +14,7 @@ from acu_spark.algorithms.ranking import Catalogue, known_items
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
 from acu_spark.storage import files
-from acu_spark.storage.model import StoredModel
+from acu_spark.storage.model import SERVING_TABLES, StoredModel
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.users import from_lists
 
@@ -77,12 +77,14 @@ class Model:
 
     Attributes:
         item_ids: The ids of the items that the model knows.
+        run_id: The run that wrote the model.
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         manifest = Manifest.of_model(path)
-        manifest.check_tables(["item_factors", "items", "acus", "acu_factors"])
-        stored = StoredModel.open(path)
+        manifest.check_tables(SERVING_TABLES)
+        stored = StoredModel(manifest.tables, manifest.content["model"])
+        self.run_id: str = manifest.content.get("model_run", manifest.run.id)
         self._device = pick_device("cpu")
         self._predictor = stored.predictor()
         self._catalogues = self._predictor.catalogues()

@@ -10,6 +10,7 @@ import uuid
 from contextlib import ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
+from pkgutil import walk_packages
 from unittest.mock import patch
 
 import numpy as np
@@ -17,6 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
+from acu_spark import commands
 from acu_spark.blocks import MemoryEngine, codec
 from acu_spark.blocks.memory import in_memory
 from acu_spark.commands import job
@@ -28,7 +30,6 @@ from acu_spark.storage import files, keyed
 from tests import support
 
 CHUNK_ROWS = 10_000
-COMMANDS = "condense export predict recommend replay reproduce update.folder update.query"
 FRAMES = tempfile.TemporaryDirectory()  # the files behind DataFrames
 
 
@@ -124,8 +125,8 @@ class Job(job.Job):
 @contextmanager
 def stages():
     """Jobs that start in here keep their blocks in memory."""
-    for command in COMMANDS.split():
-        import_module(f"acu_spark.commands.{command}")
+    for module in walk_packages(commands.__path__, "acu_spark.commands."):
+        import_module(module.name)
     with ExitStack() as patches:
         patches.enter_context(patch.object(job, "Job", Job))
         for name, module in list(sys.modules.items()):

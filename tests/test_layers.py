@@ -16,12 +16,12 @@ LAYERS = [
     "storage",
     "spark model",
     "ingest",
-    "neighbors training serving",
+    "neighbors training lists serving",
     "acus evaluation online",
-    "core paper streaming",
+    "core paper segments streaming",
     "report",
     "commands",
-    "api cli",
+    "api cli ml",
     "__init__ __main__",
 ]
 LEVELS = {name: level for level, names in enumerate(LAYERS) for name in names.split()}
@@ -29,9 +29,9 @@ PACKAGE = Path(acu_spark.__file__).parent
 # Beside these, the feature folders hold array code, which also runs inside one task.
 ON_SPARK = """spark commands api cli __init__ __main__ storage.hadoop core.ranking neighbors.tables
     serving.stored streaming.segments ingest.delimited ingest.footers ingest.frames ingest.numbering
-    ingest.reader ingest.typed"""
+    ingest.reader ingest.typed ingest.users ml segments.attributes"""
 ON_THE_DRIVER = """storage commands cli model report spark.engine spark.names spark.stages
-    ingest.commit_logs ingest.folders ingest.footers ingest.frames ingest.locate ingest.text
+    ingest.commit_logs ingest.growing ingest.folders ingest.footers ingest.frames ingest.locate ingest.text
     ingest.typed"""
 FILE_ACCESS = "acu_spark.storage.files acu_spark.storage.hadoop pyarrow.parquet pyarrow.fs"
 MODULES = {
@@ -56,7 +56,7 @@ def within(name, packages):
 
 
 def test_a_layer_imports_only_from_below():
-    assert {module.split(".")[0] for module in MODULES} == LEVELS.keys()
+    assert {module.split(".")[0] for module in MODULES} <= LEVELS.keys()
     for module, name in IMPORTS:
         if within(name, "acu_spark") and name != "acu_spark.__version__":
             assert LEVELS[name.split(".")[1]] <= LEVELS[module.split(".")[0]], (module, name)

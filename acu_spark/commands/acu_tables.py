@@ -12,6 +12,9 @@ from acu_spark.serving.stored import stored_table
 from acu_spark.storage import files
 from acu_spark.storage.model import StoredModel
 
+# What a stream copies from its model, and carries on from refresh to refresh.
+ACU_TABLES = ("acus", "acu_ratings", "acu_factors", "acu_items", "acu_genres", "user_acus")
+
 
 def recall_acus(job: Job, data: Dataset, model: StoredModel) -> Earlier:
     """Join the users to their ACUs in an earlier model."""
@@ -21,8 +24,15 @@ def recall_acus(job: Job, data: Dataset, model: StoredModel) -> Earlier:
 
 
 def write_acus(
-    job: Job, schemas: dict[str, pa.Schema], item_ids: pa.Array, found: Clustered, acus: Described
+    job: Job,
+    data: Dataset,
+    schemas: dict[str, pa.Schema],
+    found: Clustered,
+    acus: Described,
+    last: StoredModel | None,
 ) -> None:
+    """`data` has its times, if there are any, and `last` is the model that these ACUs replace."""
+    item_ids = data.item_ids
     cells = acus.cells.map(lambda span: span.table(item_ids))
     job.write.blocks("acu_ratings", cells, schemas["acu_ratings"])
     job.write.blocks("user_acus", found.members.map(user_acus), schemas["user_acus"])

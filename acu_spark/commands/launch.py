@@ -10,7 +10,7 @@ from acu_spark.errors import AcuError
 from acu_spark.ingest.locate import Located, locate, named_in
 from acu_spark.ingest.source import MAIN_INPUTS
 from acu_spark.settings import OPTIONS, Settings, flag
-from acu_spark.settings.commands import REQUIRED, WRITE
+from acu_spark.settings.commands import REQUIRED, TRAIN, WRITE
 from acu_spark.storage import files
 from acu_spark.storage.runs import RESULT_TABLES, Manifest, check_output
 
@@ -64,12 +64,7 @@ def check_paths(
         for name, option in OPTIONS.items()
         if option.value == "INPUT" and (path := getattr(settings, name)) and reachable(path)
     }
-    if (
-        command in OPTIONS["items"].commands
-        and "ratings" in given
-        and "items" not in given
-        and "items" not in frames
-    ):
+    if command in TRAIN and "ratings" in given and "items" not in given and "items" not in frames:
         folder = files.absolute(given["ratings"])
         if files.is_folder(folder) and named_in(folder, "ratings") and named_in(folder, "items"):
             given["items"] = folder
@@ -112,7 +107,7 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
     from acu_spark.spark.monitor import Monitor
 
     if command == "update":
-        return import_module("acu_spark.commands.update.folder").run(spark, settings)
+        return import_module("acu_spark.commands.update.folder").run(spark, settings, sources)
     if settings.database:
         catalog.open_database(spark, settings.database)
     if command == "sql":

@@ -129,7 +129,8 @@ def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
     ratings.write(job, "user_factors", users)
     job.write.table("acu_core_users", found.clusters.core_users)
     schemas = table_schemas(ratings.user_type, data.item_ids.type, data.rated)
-    write_acus(job, schemas, data.item_ids, found, solved.describe(found, items))
+    timed = replace(data, times=ratings.times)
+    write_acus(job, timed, schemas, found, solved.describe(found, items), job.last_model)
     _tell(job, data, found)
     job.facts["model"] = {
         "solver": settings.solver,

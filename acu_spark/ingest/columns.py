@@ -164,6 +164,13 @@ def rating_columns(
     return found
 
 
+def user_ids(names: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
+    """The columns that may hold the ids in a table of users."""
+    return candidates(names, USER, chosen) or [
+        at for at, name in enumerate(names) if plain(name) == "id"
+    ]
+
+
 def item_ids(names: Sequence[str], chosen: Mapping[str, str]) -> list[int]:
     """The columns that may hold the ids in a table of items, which has more names for them."""
     keys = {"id", "ids", *(f"{item}ids" for item in _ITEMS.split())}

@@ -25,7 +25,7 @@ from acu_spark.ingest.records import SURPLUS
 from acu_spark.ingest.source import Source
 from acu_spark.ingest.splitting import split_partition
 from acu_spark.ingest.text import Head, read_head
-from acu_spark.rows import FAULT, FILE, ITEM, RATING, USER
+from acu_spark.rows import FAULT, FILE, ITEM, NULL_WORDS, RATING, USER
 from acu_spark.spark.names import spark_path
 
 HEAD_SIZE = 4_000_000  # the characters that the driver reads of an input
@@ -206,6 +206,38 @@ def _whole(column: Column) -> Column:
     )
 
 
+def _cells(
+    spark: SparkSession, group: Group, used: set[int], every: bool, encoding: str, traced: bool
+) -> DataFrame:
+    """The fields `c0, c1, ...` as text, with `FAULT`. Unless `every`, only the `used` are there."""
+    reader = file_reader(spark, group.paths)
+    if group.route == "csv":
+        frame = _by_csv_reader(reader, group, encoding)
+        frame = frame.withColumn(FILE, F.col(FILE_PATH)) if traced else frame
+    else:
+        wanted = range(len(group.layout.names)) if every else sorted(used)
+        frame = _by_lines(reader, group, encoding, wanted, traced)
+    return _without_blanks_and_headers(frame, group.layout.header, used)
+
+
+def read_columns(spark: SparkSession, source: Located, hints: Hints, encoding: str) -> DataFrame:
+    """All the columns as text, under their own names. A line that cannot be split is an error."""
+    frames = {}
+    for group in groups_of(source.paths, hints, encoding):
+        layout = group.layout
+        frame = _cells(spark, group, set(range(len(layout.names))), True, encoding, False)
+        for row in frame.where(F.col(FAULT).isNotNull()).take(1):
+            raise AcuError(f"The line of {row.c0!r} in {source.name} cannot be read: {row[FAULT]}.")
+        cells = [F.col(f"c{at}") for at in range(len(layout.names))]
+        for at, cell in enumerate(cells):
+            whole = values.share(values.WHOLE, layout.sample, at) == 1
+            cells[at] = F.when(~cell.isin("", *NULL_WORDS), _whole(cell) if whole else cell)
+        frames[group.paths[0]] = frame.select(*cells).toDF(*layout.names)
+    if not frames:
+        raise AcuError(f"There are no rows in {source.name}.")
+    return union(frames)
+
+
 def _rows(
     spark: SparkSession,
     group: Group,
@@ -215,15 +247,7 @@ def _rows(
     traced: bool,
 ) -> DataFrame:
     layout = group.layout
-    reader = file_reader(spark, group.paths)
-    used = {0, *places.values()}
-    if group.route == "csv":
-        frame = _by_csv_reader(reader, group, encoding)
-        frame = frame.withColumn(FILE, F.col(FILE_PATH)) if traced else frame
-    else:
-        wanted = range(len(layout.names)) if where else sorted(used)
-        frame = _by_lines(reader, group, encoding, wanted, traced)
-    frame = _without_blanks_and_headers(frame, layout.header, used)
+    frame = _cells(spark, group, {0, *places.values()}, bool(where), encoding, traced)
     ids = (places[USER], places[ITEM])
     cells = {at: F.col(f"c{at}") for at in range(len(layout.names))}
     for at in ids:

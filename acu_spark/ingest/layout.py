@@ -21,7 +21,7 @@ MAX_HEADER_ROWS = 5
 _GENERATED_NAME = re.compile(r"(|[VX]|_c|(?i:col|column|field|var)[ _]?)(\d{1,6})")
 _COMMENT = re.compile(r"[#%](\s|$)")
 
-Content = Literal["ratings", "links", "items"]
+Content = Literal["ratings", "links", "items", "users"]
 
 
 @dataclass(frozen=True)
@@ -38,15 +38,24 @@ class Hints:
     def of(cls, settings: Settings, content: Content, main: bool) -> "Hints":
         """--delimiter and --header describe a command's main input, since others seldom match."""
         chosen = columns.LINKS if content == "links" else columns.chosen_names(settings)
-        if content == "items" and chosen.get(ITEM, "").isdecimal():
-            del chosen[ITEM]  # It counts the columns of the ratings.
+        if content in ("items", "users"):  # An id's number counts the columns of the ratings.
+            chosen = {
+                role: name
+                for role, name in chosen.items()
+                if role not in (USER, ITEM) or not name.isdecimal()
+            }
         given = (settings.delimiter,) if settings.delimiter else ()
         separators = given if main and given else (*given, *SEPARATORS)
         return cls(content, chosen, separators, settings.quote, settings.header if main else None)
 
     @property
     def roles(self) -> tuple[str, ...]:
-        return (ITEM,) if self.content == "items" else (USER, ITEM)
+        return {"items": (ITEM,), "users": (USER,)}.get(self.content, (USER, ITEM))
+
+    @property
+    def keyed(self) -> bool:
+        """Whether each row describes one item or one user."""
+        return len(self.roles) == 1
 
     @property
     def numbered(self) -> bool:
@@ -83,6 +92,7 @@ def _known_header(table: Sequence[Record], hints: Hints) -> int | None:
     if hints.content == "links":
         return None
     chosen = {role: name for role, name in hints.chosen.items() if not name.isdecimal()}
+    keys = columns.user_ids if hints.content == "users" else columns.item_ids
     for at, record in enumerate(table[:MAX_TITLE_ROWS]):
         row = record.fields
         if hints.header is not None and record.start >= hints.header:
@@ -91,7 +101,7 @@ def _known_header(table: Sequence[Record], hints: Hints) -> int | None:
             if all(columns.candidates(row, role, chosen) for role in hints.roles):
                 return at
         # An item can have a title such as "Game", but then its id comes first.
-        elif columns.item_ids(row, chosen) and not re.fullmatch(r"[^\s:]*\d[^\s:]*", row[0]):
+        elif keys(row, chosen) and not re.fullmatch(r"[^\s:]*\d[^\s:]*", row[0]):
             return at
     return None
 
@@ -103,7 +113,7 @@ def _usual_width(table: Sequence[Record]) -> tuple[int, int]:
 
 def _separator(tables: Mapping[str, Sequence[Record]], hints: Hints) -> str:
     """The one that gives a known header, or else rows of one width."""
-    usable = [one for one in tables if one != " " or hints.content != "items" or len(tables) == 1]
+    usable = [one for one in tables if one != " " or not hints.keyed or len(tables) == 1]
     headers = {
         # Spaces also split names such as "user id", so any other separator goes first.
         separator: (separator == " ", -len(tables[separator][at].fields), at)
@@ -156,7 +166,7 @@ def _is_header(row: Row, rest: Sequence[Row], hints: Hints, path: str) -> bool:
             f"The first line of {path}, {', '.join(row[:5])}, could be a header or a row. Pass "
             "--header yes or --header no."
         )
-    if hints.content == "items":
+    if hints.keyed:
         return len(row) > 1 and not re.search(r"\d", row[0])
     named = any(columns.candidates(row[:1], role, {}) for role in hints.roles)
     if named or values.stands_out(row, rest, range(len(row))):
@@ -174,7 +184,7 @@ def _header_row(table: Sequence[Record], hints: Hints, path: str) -> tuple[int |
     if hints.header is not None:
         start = sum(record.start < hints.header for record in table)
         return (first if at is None and first < start else at), start
-    if hints.content != "items":
+    if not hints.keyed:
         shapes.refuse_blocks(rows if at is None else rows[at + 1 :], at is not None, path)
     if at is None and _is_header(rows[first], rows[first + 1 :], hints, path):
         at = first
@@ -194,6 +204,8 @@ def _names(header: Row, body: Sequence[Row], width: int, hints: Hints, path: str
         )
     if hints.content == "items":
         return headerless.item_names(body, width)
+    if hints.content == "users":
+        return (USER, *(f"column_{number}" for number in headerless.numbers(width)[1:]))
     if hints.content == "links":
         return headerless.numbers(width)
     if header and not header[0] and not hints.numbered:  # The first column numbers the rows.

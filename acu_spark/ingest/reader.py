@@ -7,7 +7,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
 
 from acu_spark.errors import AcuError
-from acu_spark.ingest import columns, delimited, items, typed
+from acu_spark.ingest import columns, delimited, items, typed, users
+from acu_spark.ingest.frames import union
 from acu_spark.ingest.layout import Content, Hints
 from acu_spark.ingest.locate import Located
 from acu_spark.ingest.source import MAIN_INPUTS, Source
@@ -35,6 +36,16 @@ class SparkInputs:
     def links(self, name: str) -> Source:
         """Links between users: the first column as `user_id`, and the second as `item_id`."""
         return self._read(name, "links", "pairs")
+
+    def users(self, name: str) -> DataFrame:
+        """A table of users: `user_id` as text, and its other columns under their own names."""
+        source = self.sources[name]
+        hints = self._hints(name, "users")
+        if isinstance(source, Located) and source.format == "text":
+            frame = delimited.read_columns(self.spark, source, hints, self.settings.encoding)
+        else:
+            frame = union(self._frames(name))
+        return users.with_user_ids(frame, hints.chosen, self._label(name))
 
     def items(self, name: str) -> pa.Table | None:
         """`item_id, title, genres`, or None if there is no such input."""

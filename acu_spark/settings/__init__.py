@@ -8,6 +8,7 @@ from typing import Any
 from acu_spark.errors import AcuError
 from acu_spark.settings.commands import BATCH, READ, SERVE, TRAIN, WRITE
 from acu_spark.settings.methods import MethodSettings
+from acu_spark.settings.operations import OperationSettings
 from acu_spark.settings.option import (
     Option,
     choice_field,
@@ -18,6 +19,7 @@ from acu_spark.settings.option import (
     quote_character,
     whole,
 )
+from acu_spark.settings.segments import SegmentSettings
 from acu_spark.settings.stream import StreamSettings
 from acu_spark.settings.unused import unused_options
 
@@ -37,14 +39,17 @@ class FileSettings:
         "serve or score.",
         "INPUT",
     )
-    output: str = option_field(
-        "output",
-        WRITE,
-        "The folder for results, which Spark must reach from every executor.",
-        "DIR",
-    )
     items: str | None = option_field(
-        None, TRAIN, "Item ids with titles, and genres if there are any.", "INPUT"
+        None,
+        (*TRAIN, "update", "audience"),
+        "Item ids with titles, genres and other columns. For audience, the items in question.",
+        "INPUT",
+    )
+    users: str | None = option_field(
+        None,
+        (*TRAIN, "recommend"),
+        "User ids with attributes that profile the segments. For recommend, the users to serve.",
+        "INPUT",
     )
     model: str | None = option_field(
         None,
@@ -58,7 +63,7 @@ class FileSettings:
 
 
 @dataclass(frozen=True)
-class Settings(StreamSettings, MethodSettings, FileSettings):
+class Settings(StreamSettings, SegmentSettings, MethodSettings, OperationSettings, FileSettings):
     top: int = option_field(
         10, ("recommend", "replay", "update"), "Items in each user's list.", parse=whole(1, 10_000)
     )
@@ -75,7 +80,9 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
     item_column: str | None = _column("item ids")
     rating_column: str | None = _column("ratings")
     timestamp_column: str | None = _column("times")
-    title_column: str | None = option_field(None, TRAIN, "The column of titles in --items.", "NAME")
+    title_column: str | None = option_field(
+        None, (*TRAIN, "update"), "The column of titles in --items.", "NAME"
+    )
     encoding: str = option_field(
         "utf-8", READ, "The encoding of text inputs.", "NAME", encoding_name
     )
@@ -115,12 +122,6 @@ class Settings(StreamSettings, MethodSettings, FileSettings):
         False,
         TRAIN,
         "Commit a model that loses to plain means, or has collapsed since the last run.",
-    )
-    keep: int | None = option_field(
-        None,
-        WRITE,
-        "Remove all but this many runs, and those that they use.",
-        parse=whole(1, 10**6),
     )
     database: str | None = option_field(
         None, (*BATCH, "export", "sql"), "Also publish the tables in this catalog database.", "NAME"

@@ -7,10 +7,14 @@ COMMANDS = {
     "evaluate": "Score a model on held-out ratings, beside baselines.",
     "predict": "Predict ratings for (user, item) pairs.",
     "recommend": "List each user's best items.",
+    "audience": "List the best users for each of some items.",
+    "assign": "Place any users in the ACUs and the segments.",
     "export": "Write the ACUs as an ordinary table of ratings.",
     "sql": "Query a model's tables.",
     "replay": "Score online learners on ratings in time order.",
     "update": "Keep a model current from a stream of ratings.",
+    "runs": "List the runs in an output folder.",
+    "rollback": "Make an earlier run of an output folder current again.",
     "reproduce": "Redo the tables and figures of the ACU paper.",
 }
 REQUIRED = {
@@ -19,6 +23,8 @@ REQUIRED = {
     "evaluate": ("model",),
     "predict": ("model", "pairs"),
     "recommend": ("model",),
+    "audience": ("model", "items"),
+    "assign": ("model", "ratings"),
     "export": ("model",),
     "sql": ("model",),
     "replay": ("ratings",),
@@ -28,7 +34,7 @@ REQUIRED = {
 
 TRAIN = ("condense", "train-acu")
 SELECT = ("select-core", *TRAIN)
-SERVE = ("evaluate", "predict", "recommend")
+SERVE = ("evaluate", "predict", "recommend", "audience", "assign")
 BATCH = (*SELECT, *SERVE, "replay", "reproduce")  # read --ratings
 READ = (*BATCH, "update")  # read ratings in any form
 WRITE = (*READ, "export")

@@ -21,6 +21,8 @@ from acu_spark.storage.users import Users, from_lists, to_lists
 
 PUBLISHED = "item_factors"
 EARLIER = "holdout_item_factors"  # of the model that lacks the held-out users
+# All that `load` reads to serve a history. None of them holds a user's id or history.
+SERVING_TABLES = (PUBLISHED, "items", "acus", "acu_factors", "segments")
 TOTALS = "rating_totals"  # a stream's exact sums, which would give single ratings away
 
 

@@ -1,6 +1,5 @@
 """`update` and `replay` on real Spark."""
 
-
 import pytest
 
 import acu_spark

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import pyarrow.fs as pafs
 from pyspark.sql import SparkSession
@@ -213,7 +214,7 @@ def _learn_arrivals(updater: Updater) -> None:
         known = _known(updater, present)
 
 
-def run(spark: SparkSession, settings: Settings) -> Finished:
+def run(spark: SparkSession, settings: Settings, sources: Mapping[str, Any]) -> Finished:
     """Watch the folder `--events` until the job is stopped; with `--once`, until it is read."""
     folder = _folder(settings)
     if not files.is_folder(folder):

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 from acu_spark.algorithms.online.affinity import Affinity
 from acu_spark.algorithms.online.learner import Learner
+from acu_spark.commands.acu_tables import ACU_TABLES
 from acu_spark.commands.job import Job
 from acu_spark.commands.serve import own_users
 from acu_spark.commands.update import steps
@@ -71,7 +72,7 @@ def _check_same(settings: Settings, base: StoredModel, stream: Stream) -> None:
 
 
 def _copy_acus(job: Job, base: StoredModel) -> None:
-    for name in steps.ACU_TABLES:
+    for name in base.tables.keys() & ACU_TABLES:
         table = base.tables[name]
         job.write.frame(name, read_table(job.spark, table, files.read_schema(table)))
 

@@ -53,5 +53,5 @@ def refresh(job: Job, model: StoredModel, stream: Stream) -> Stream:
     plan = Plan(data.users, len(earlier.regions), int(earlier.regions.max()) + 1, stream.seed)
     found = job.stage("Clustering users", stages.cluster, data, fresh, plan, earlier)
     acus = job.stage("Describing the ACUs", stages.describe, data, fresh, found, items)
-    write_acus(job, model.schemas, item_ids, found, acus)
+    write_acus(job, data, model.schemas, found, acus, model)
     return replace(stream, unrefreshed=0)

@@ -13,6 +13,7 @@ from acu_spark.acus.catalogue import describe_items
 from acu_spark.acus.personas import items_table
 from acu_spark.algorithms.online.learner import Arrays, State
 from acu_spark.blocks import Blocks
+from acu_spark.commands.acu_tables import ACU_TABLES
 from acu_spark.commands.job import Job, start_job
 from acu_spark.errors import AcuError
 from acu_spark.settings import Settings
@@ -23,7 +24,6 @@ from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
 from acu_spark.storage.upkeep import tidy_up
 
 KEEP = 30  # runs, unless --keep says otherwise
-ACU_TABLES = ("acus", "acu_ratings", "acu_factors", "acu_items", "acu_genres", "user_acus")
 BAD_EVENTS = "bad_events"
 _OWN = (*ACU_TABLES, PUBLISHED, TOTALS, event_files.TABLE, "items", "metrics")
 

@@ -1,0 +1,6 @@
+"""spark-submit jobs/assign.py --help"""
+
+from acu_spark.cli import job
+
+if __name__ == "__main__":
+    job("assign")
