@@ -31,8 +31,8 @@ ON_SPARK = """spark commands api cli __init__ __main__ storage.hadoop core.ranki
     serving.stored streaming.segments ingest.delimited ingest.footers ingest.frames ingest.numbering
     ingest.reader ingest.typed ingest.users ml segments.attributes"""
 ON_THE_DRIVER = """storage commands cli model report spark.engine spark.names spark.stages
-    ingest.commit_logs ingest.growing ingest.folders ingest.footers ingest.frames ingest.locate ingest.text
-    ingest.typed"""
+    ingest.commit_logs ingest.growing ingest.folders ingest.footers ingest.frames ingest.locate
+    ingest.text ingest.typed"""
 FILE_ACCESS = "acu_spark.storage.files acu_spark.storage.hadoop pyarrow.parquet pyarrow.fs"
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
