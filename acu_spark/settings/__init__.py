@@ -124,7 +124,10 @@ class Settings(StreamSettings, SegmentSettings, MethodSettings, OperationSetting
         "Commit a model that loses to plain means, or has collapsed since the last run.",
     )
     database: str | None = option_field(
-        None, (*BATCH, "export", "sql"), "Also publish the tables in this catalog database.", "NAME"
+        None,
+        (*BATCH, "export", "sql", "rollback"),
+        "Also publish the tables in this catalog database.",
+        "NAME",
     )
     query: str | None = option_field(
         None, ("sql",), "A Spark SQL query, given without an option name.", "QUERY"

@@ -9,7 +9,7 @@ COMMANDS = {
     "recommend": "List each user's best items.",
     "audience": "List the best users for each of some items.",
     "assign": "Place any users in the ACUs and the segments.",
-    "export": "Write the ACUs as an ordinary table of ratings.",
+    "export": "Write the ACUs as ratings, vectors for an index, or a model for serving.",
     "sql": "Query a model's tables.",
     "replay": "Score online learners on ratings in time order.",
     "update": "Keep a model current from a stream of ratings.",

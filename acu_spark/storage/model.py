@@ -91,22 +91,28 @@ class StoredModel:
     def titles(self) -> pa.Array:
         return files.read_table(self.tables["items"], ["title"])["title"].combine_chunks()
 
-    def learning(self) -> tuple[Learner, State, Arrays]:
-        """A stream's learner, its state without users, and each item's count and sum of ratings."""
+    def _learnt(self) -> tuple[Learner, State, np.ndarray]:
+        """A stream's learner, its state without users, and each item's count of ratings."""
         stream = self.stream
         assert stream
         items = dict(_item_arrays(self.tables[PUBLISHED])[1])
-        if TOTAL not in items:  # Format 1 keeps them among the item factors.
-            items[TOTAL] = files.read_table(self.tables[TOTALS])[TOTAL].to_numpy()
-        totals = {name: items.pop(name) for name in (COUNT, TOTAL)}
+        items.pop(TOTAL, None)
+        counts = items.pop(COUNT)
         shared = {name: np.array(value) for name, value in stream.shared.items()}
-        return stream.learner(self.rated), State(Scale(**stream.scale), items, shared), totals
+        return stream.learner(self.rated), State(Scale(**stream.scale), items, shared), counts
+
+    def learning(self) -> tuple[Learner, State, Arrays]:
+        """The same, with each item's count and sum of ratings. A serving export has no sums."""
+        learner, state, counts = self._learnt()
+        sums = _item_arrays(self.tables[PUBLISHED])[1].get(TOTAL)  # Format 1 keeps them there.
+        if sums is None:
+            sums = files.read_table(self.tables[TOTALS])[TOTAL].to_numpy()
+        return learner, state, {COUNT: counts, TOTAL: sums}
 
     def predictor(self, table: str = PUBLISHED) -> Predictor:
         if not self.stream:
             return Predictor.from_stored(_item_arrays(self.tables[table])[1], self.facts[table])
-        learner, state, totals = self.learning()
-        return served(learner, state, totals[COUNT])
+        return served(*self._learnt())
 
 
 def with_state(model: Predictor, users: Users) -> Predictor:

@@ -87,6 +87,14 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "rating": "The modelled rating; for implicit data, the affinity where it is above 0.",
         },
     ),
+    "user_vectors": (
+        "A user of the model, for a vector index.",
+        {"id": "The user's id.", "vector": "Its product with an item's is the affinity score."},
+    ),
+    "item_vectors": (
+        "An item of the model, for a vector index.",
+        {"id": "The item's id.", "vector": "Its product with a user's is the affinity score."},
+    ),
     "bad_rows": (
         "An input row that was set aside, as text.",
         {
