@@ -1,4 +1,10 @@
-"""The online learners by name, and the log that they learn from. Neither needs Spark."""
+"""The online learners, and the log of events that they learn from. None of it needs Spark.
+
+Example:
+    >>> log, user_ids, item_ids = online.in_time_order(table)
+    >>> brismf = online.learner("brismf", window=20)
+    >>> predictions = online.replay(brismf, log, warm_up=1000).verdicts.predictions
+"""
 
 from dataclasses import fields, replace
 from itertools import product
@@ -10,9 +16,10 @@ import pyarrow.compute as pc
 import scipy.sparse as sp
 
 from acu_spark import ids
-from acu_spark.algorithms.online.learner import Learner
+from acu_spark.algorithms.online.learner import Learner, Scores, State, resume
 from acu_spark.algorithms.online.log import Log, make_log
 from acu_spark.algorithms.online.named import make_learner
+from acu_spark.algorithms.online.prequential import judge, replay
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
@@ -21,7 +28,20 @@ from acu_spark.settings import Settings, flag
 from acu_spark.settings.stream import LearnerSettings
 from acu_spark.training.fit import fit_matrix
 
-USER_SALT, ITEM_SALT = 1, 2
+__all__ = [
+    "Learner",
+    "Log",
+    "Scores",
+    "State",
+    "in_time_order",
+    "judge",
+    "learner",
+    "replay",
+    "resume",
+]
+
+USER_SALT = 1
+ITEM_SALT = 2
 
 
 def fit_in_memory(ratings: sp.csr_array, rated: bool, rank: int, seed: int) -> Predictor:
@@ -31,7 +51,22 @@ def fit_in_memory(ratings: sp.csr_array, rated: bool, rank: int, seed: int) -> P
 
 
 def learner(name: str, rated: bool = True, **settings: Any) -> Learner:
-    """One of `--learner`, for events with ratings or without."""
+    """Make an online learner.
+
+    Args:
+        name: A choice of `--learner`, such as "bayes", "isgd" or "brismf".
+        rated: Whether the events have ratings.
+        **settings: The learner's options, such as `factors` or `window`.
+
+    Returns:
+        The learner, for `replay`; or for `resume` and `judge`, which go step by step.
+
+    Example:
+        >>> isgd = online.learner("isgd", rated=False, factors=20)
+    """
+    known = make_learner(name, rated, {}).settings()
+    if unknown := settings.keys() - known.keys():
+        raise AcuError(f"{name} has no setting {min(unknown)!r}. It has: {', '.join(known)}.")
     return make_learner(name, rated, settings, fit_in_memory)
 
 
@@ -66,7 +101,21 @@ def seeds(some: pa.Array, seed: int, salt: int) -> np.ndarray:
 
 
 def in_time_order(events: pa.Table, seed: int = 0) -> tuple[Log, pa.Array, pa.Array]:
-    """A log, and the ids of its users and its items. Ties go by user, item and then rating."""
+    """Put events in the order in which learners take them. Ties go by user, item and rating.
+
+    Args:
+        events: An Arrow table with `user_id`, `item_id`, `timestamp` in seconds, and perhaps
+            `rating`.
+        seed: Of all that is random about a user or an item.
+
+    Returns:
+        The log, and the ids that its users' and its items' numbers stand for.
+
+    Example:
+        >>> log, user_ids, item_ids = online.in_time_order(pyarrow.parquet.read_table(path))
+    """
+    if missing := [name for name in (USER, ITEM, TIME) if name not in events.column_names]:
+        raise AcuError(f"The events have no column {missing[0]!r}.")
     names = [name for name in (TIME, USER, ITEM, RATING) if name in events.column_names]
     events = events.take(pc.sort_indices(events, [(name, "ascending") for name in names]))
     users, items = (events[name].combine_chunks().dictionary_encode() for name in (USER, ITEM))
