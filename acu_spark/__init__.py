@@ -1,6 +1,7 @@
 """Core users and Artificial Core Users for ratings tables.
 
-`load` needs no Spark. The other functions take and give Spark DataFrames.
+`load`, `follow`, `runs` and `rollback` need no Spark. The other functions take and give Spark
+DataFrames.
 """
 
 from importlib import import_module
@@ -17,10 +18,13 @@ if TYPE_CHECKING:
         export,
         predict,
         recommend,
+        rollback,
+        runs,
         select_core,
         train_acu,
         update,
     )
+    from acu_spark.following import follow
     from acu_spark.model import load
 
 __version__ = "0.2.0"
@@ -31,9 +35,12 @@ __all__ = [
     "condense",
     "evaluate",
     "export",
+    "follow",
     "load",
     "predict",
     "recommend",
+    "rollback",
+    "runs",
     "select_core",
     "train_acu",
     "update",
@@ -43,4 +50,5 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{'model' if name == 'load' else 'api'}"), name)
+    module = {"load": "model", "follow": "following"}.get(name, "api")
+    return getattr(import_module(f"{__name__}.{module}"), name)

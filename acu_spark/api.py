@@ -1,37 +1,57 @@
 """The commands as functions that take and give DataFrames."""
 
+from __future__ import annotations
+
 import atexit
 import html
 import logging
+import os
 import shutil
 import tempfile
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from pyspark.sql import DataFrame, Row, SparkSession
 
-from acu_spark.commands.launch import ITEM_LISTS, check_paths, run_on
+from acu_spark.commands.launch import ITEM_LISTS, check_paths, checked_model, needs_spark, run_on
+from acu_spark.commands.runs import list_runs
 from acu_spark.errors import AcuError
 from acu_spark.ingest.columns import GENRES, TITLE
 from acu_spark.model import Model
 from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.settings import Settings, options
-from acu_spark.spark.catalog import read_table
 from acu_spark.storage.runs import Manifest
 
+if TYPE_CHECKING:  # `runs`, `rollback` and a serving export work without pyspark.
+    from pyspark.sql import DataFrame, SparkSession
+
 log = logging.getLogger(__name__)
+
+
+def _active_session() -> SparkSession:
+    """Also in a thread that did not start it."""
+    from pyspark.errors import PySparkRuntimeError
+    from pyspark.sql import SparkSession
+
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        raise AcuError("There is no SparkSession. Start one, or pass a DataFrame.") from None
 
 
 @dataclass(frozen=True, repr=False)
 class Result:
     """A finished run. Each table is an attribute and a key, such as `result.acus`."""
 
-    spark: SparkSession
+    spark: SparkSession | None  # None if the command needed none
     manifest: Manifest
     summary: str
+
+    @property
+    def session(self) -> SparkSession:
+        return self.spark or _active_session()
 
     @property
     def output(self) -> str:
@@ -40,7 +60,7 @@ class Result:
     @property
     def run(self) -> str:
         """The run's own folder, which later runs do not change."""
-        return f"{self.output}/runs/{self.manifest.content['run_id']}"
+        return self.manifest.folder
 
     @property
     def tables(self) -> list[str]:
@@ -50,7 +70,9 @@ class Result:
         return self.run
 
     def __getitem__(self, name: str) -> DataFrame:
-        return read_table(self.spark, self.manifest.tables[name])
+        from acu_spark.spark.catalog import read_table
+
+        return read_table(self.session, self.manifest.tables[name])
 
     def __getattr__(self, name: str) -> DataFrame:
         if "manifest" not in vars(self) or name not in self.manifest.tables:
@@ -68,6 +90,12 @@ class Result:
         return Model(self.run)
 
 
+def open_result(path: str | os.PathLike[str]) -> Result:
+    """The current run of an output folder that holds a model, or the run that `path` names."""
+    manifest = checked_model(os.fspath(path))
+    return Result(None, manifest, f"The run {manifest.run.id} in {manifest.output}")
+
+
 def _holds_rows(value: Any) -> bool:
     kinds = list | tuple | set | np.ndarray | pd.Series | pd.DataFrame
     return isinstance(value, kinds) or hasattr(value, "sparkSession")
@@ -79,7 +107,7 @@ def _as_frame(spark: SparkSession, name: str, value: Any) -> DataFrame:
         return value
     if not isinstance(value, pd.DataFrame):
         roles = [ITEM, TITLE, GENRES] if name in ITEM_LISTS else [USER, ITEM, RATING, TIME]
-        rows = [row.asDict() if isinstance(row, Row) else row for row in value]
+        rows = [row.asDict() if hasattr(row, "asDict") else row for row in value]
         value = pd.DataFrame(rows).rename(columns=dict(enumerate(roles)))
     if value.empty:
         raise AcuError(f"There are no rows in {name}.")
@@ -91,17 +119,18 @@ def _run(command: str, given: dict[str, Any]) -> Result:
     """Any input may be a DataFrame. Without `output`, tables last as long as the process."""
     inputs = [name for name, option in options(command).items() if option.value == "INPUT"]
     held = {name: given.pop(name) for name in inputs if _holds_rows(given.get(name))}
-    sessions = (one.sparkSession for one in held.values() if hasattr(one, "sparkSession"))
-    spark = next(sessions, None) or SparkSession.getActiveSession()
-    if spark is None:
-        raise AcuError("There is no SparkSession. Start one, or pass a DataFrame.")
-    frames = {name: _as_frame(spark, name, value) for name, value in held.items()}
-    if streams := [name for name, frame in frames.items() if frame.isStreaming]:
-        raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
     if given.get("output") is None:
         given["output"] = tempfile.mkdtemp(prefix="acu-spark-")
         atexit.register(shutil.rmtree, given["output"], ignore_errors=True)
     settings = Settings.of(command, given)
+    spark = None
+    frames = {}
+    if needs_spark(command, settings):
+        sessions = (one.sparkSession for one in held.values() if hasattr(one, "sparkSession"))
+        spark = next(sessions, None) or _active_session()
+        frames = {name: _as_frame(spark, name, value) for name, value in held.items()}
+    if streams := [name for name, frame in frames.items() if frame.isStreaming]:
+        raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
     finished = run_on(spark, command, settings, check_paths(command, settings, frames))
     log.info("%s", finished.summary)
     return Result(spark, finished.manifest, finished.summary)
@@ -232,17 +261,59 @@ def assign(model: Result | str, ratings: DataFrame | str, **options: Any) -> Dat
     return _run("assign", {"model": model, "ratings": ratings, **options})["assignments"]
 
 
-def export(model: Result | str, **options: Any) -> DataFrame:
-    """Give the ACUs as training data for another recommender.
+def export(model: Result | str, **options: Any) -> Any:
+    """Give a model to another system.
 
     Args:
         model: As for `evaluate`.
-        **options: Those of the command.
+        **options: `kind` is "ratings" (the default) for the ACUs as training data, "vectors" for
+            an index, or "serving" for a small copy that `load` opens. The last needs an `output`
+            of its own, and no Spark.
 
     Returns:
-        The table `acu_export`: `user_id, item_id, rating`.
+        For "ratings", the table `acu_export`: `user_id, item_id, rating`. Otherwise the run, which
+        for "vectors" has `user_vectors` and `item_vectors`: `id, vector`.
+
+    Example:
+        >>> acu_spark.export(result, kind="vectors").item_vectors.show()
+        >>> acu_spark.export(result, kind="serving", output="serving")
     """
-    return _run("export", {"model": model, **options})["acu_export"]
+    result = _run("export", {"model": model, **options})
+    return result if options.get("kind") in ("vectors", "serving") else result["acu_export"]
+
+
+def runs(output: str | os.PathLike[str]) -> pd.DataFrame:
+    """List the runs that an output folder still holds. It needs no Spark.
+
+    Args:
+        output: The folder.
+
+    Returns:
+        A pandas DataFrame with a row for each run, oldest first: `run_id, command, finished,
+        model_run, users, ratings, rmse, ndcg, status`. The status is "current", "restorable",
+        "incomplete" if pruning has left only a part, or "superseded" if it was never current.
+
+    Example:
+        >>> acu_spark.runs("output").query("status == 'restorable'").run_id
+    """
+    return list_runs(output)
+
+
+def rollback(output: str | os.PathLike[str], to: str | None = None, **options: Any) -> Result:
+    """Make an earlier run of an output folder current again. It needs no Spark.
+
+    Args:
+        output: The folder.
+        to: The id of the run. By default, the one that was current before the present model.
+        **options: `database` also publishes the restored tables, and needs Spark.
+
+    Returns:
+        The new run, whose tables are those of the restored one.
+
+    Example:
+        >>> print(acu_spark.rollback("output"))
+    """
+    return _run("rollback", {"output": output, "to": to, **options})
 
 
 def update(events: DataFrame, model: Result | str, output: str, **options: Any) -> Any:

@@ -1,5 +1,6 @@
 """Options, and mistakes that are caught before Spark starts."""
 
+import re
 import subprocess
 import sys
 import zipfile
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from acu_spark import cli
-from acu_spark.settings.commands import COMMANDS
+from acu_spark import __version__, cli
+from acu_spark.settings import flag, options
+from acu_spark.settings.commands import COMMANDS, REQUIRED
 from acu_spark.spark import submit
 
 ROOT = Path(__file__).parents[1]
@@ -139,3 +141,27 @@ def test_only_a_job_on_a_small_file_goes_without_the_optimising_compiler(tmp_pat
     for name, short in inputs.items():
         completed, _ = submit.complete([], str(tmp_path), f"{tmp_path}/{name}")
         assert any("TieredStopAtLevel" in value for _, value in completed) == short
+
+
+@pytest.mark.parametrize("words", [["--ratings", "a=b.csv"], ["--ratings=a=b.csv"]])
+def test_the_ratings_are_found_in_either_spelling(words):
+    assert submit.named_ratings(["jobs/condense.py", "--acus=3", *words]) == "a=b.csv"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_shows_each_option_once_with_the_needed_ones_first(command, capsys):
+    with pytest.raises(SystemExit):
+        cli.main([command, "--help"])
+    shown = capsys.readouterr().out
+    names = re.findall(r"(?m)^  (--[a-z-]+|QUERY)", shown)
+    expected = ["QUERY" if name == "query" else flag(name) for name in options(command)]
+    assert sorted(names) == sorted([*expected, "--config", "--version"])
+    needed = list(map(flag, REQUIRED.get(command, ())))
+    assert names[: len(needed)] == needed
+    assert re.search(r"(?m)^(\S.*):$", shown)[1] == "common options"
+
+
+def test_the_version(capsys):
+    with pytest.raises(SystemExit):
+        cli.main(["--version"])
+    assert capsys.readouterr().out == f"acu-spark {__version__}\n"

@@ -14,13 +14,13 @@ LAYERS = [
     "device",
     "algorithms blocks",
     "storage",
-    "spark model",
+    "spark model following",
     "ingest",
     "neighbors training lists serving",
     "acus evaluation online",
     "core paper segments streaming",
     "report",
-    "commands",
+    "commands mlflow",
     "api cli ml",
     "__init__ __main__",
 ]
@@ -30,7 +30,8 @@ PACKAGE = Path(acu_spark.__file__).parent
 ON_SPARK = """spark commands api cli __init__ __main__ storage.hadoop core.ranking neighbors.tables
     serving.stored streaming.segments ingest.delimited ingest.footers ingest.frames ingest.numbering
     ingest.reader ingest.typed ingest.users ml segments.attributes"""
-ON_THE_DRIVER = """storage commands cli model report spark.engine spark.names spark.stages
+ON_THE_DRIVER = """storage commands cli model following mlflow ml.persistence ml.folders
+    report spark.engine spark.names spark.stages
     ingest.commit_logs ingest.growing ingest.folders ingest.footers ingest.frames ingest.locate
     ingest.text ingest.typed"""
 FILE_ACCESS = "acu_spark.storage.files acu_spark.storage.hadoop pyarrow.parquet pyarrow.fs"

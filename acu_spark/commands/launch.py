@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 from acu_spark.commands import Finished
@@ -26,6 +27,44 @@ def names_uri(settings: Settings) -> bool:
     return any(is_uri(getattr(settings, name)) for name in paths)
 
 
+def _is_serving_export(command: str, settings: Settings) -> bool:
+    return command == "export" and settings.kind == "serving"
+
+
+def _only_moves_files(command: str, settings: Settings) -> bool:
+    return command in ("runs", "rollback") or _is_serving_export(command, settings)
+
+
+def needs_spark(command: str, settings: Settings) -> bool:
+    """Whether the command gives Spark work. `run_on` takes None for a session otherwise."""
+    return bool(settings.database) or not _only_moves_files(command, settings)
+
+
+def _check_output(command: str, settings: Settings) -> None:
+    """A serving export is passed on, so it shares its folder with nothing else."""
+    current = check_output(settings.output)
+    exporting = _is_serving_export(command, settings)
+    if current and exporting and not current.for_serving:
+        raise AcuError(
+            f"--output {settings.output} holds the results of other jobs. Give the serving export "
+            "a folder of its own."
+        )
+    if current and current.for_serving and not exporting:
+        raise AcuError(f"--output {settings.output} holds a serving export. Name another folder.")
+
+
+def checked_model(path: str) -> Manifest:
+    """The manifest of a model that has all the tables that commands read."""
+    manifest = Manifest.of_model(path)
+    if manifest.for_serving:
+        raise AcuError(
+            f"--model {path} is a serving export, which only load() opens. Name the output that "
+            "it was made from."
+        )
+    manifest.check_tables(manifest.tables.keys() - RESULT_TABLES)
+    return manifest
+
+
 def check_paths(
     command: str, settings: Settings, frames: Mapping[str, Any], uris: bool = True
 ) -> dict[str, Any]:
@@ -43,7 +82,11 @@ def check_paths(
         )
     settings.check_method("trust" in frames or bool(settings.trust))
     if command in WRITE and reachable(settings.output):
-        check_output(settings.output)
+        _check_output(command, settings)
+    if _is_serving_export(command, settings):
+        settings.refuse_unused("seed device database", "a serving export only copies files")
+    if settings.mlflow and not find_spec("mlflow"):
+        raise AcuError('--mlflow needs MLflow. In the project\'s folder: pip install ".[mlflow]"')
     if command == "sql" and not (settings.query or settings.database):
         raise AcuError("sql needs a query, or --database.")
     if settings.model and reachable(settings.model):
@@ -52,8 +95,7 @@ def check_paths(
                 re.findall(r"\w+", (settings.query or "").lower())
             )
         else:
-            manifest = Manifest.of_model(settings.model)
-            manifest.check_tables(manifest.tables.keys() - RESULT_TABLES)
+            checked_model(settings.model)
     if settings.core and reachable(settings.core):
         core = Manifest.open(settings.core)
         if "core_users" not in core.tables:
@@ -100,27 +142,48 @@ def _check_used(
         settings.refuse_unused("title_column", "there is no --items")
 
 
-def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
-    """`sources` come from `check_paths`."""
-    from acu_spark.commands.execute import execute
+def _answer(spark: Any, settings: Settings) -> Finished:
     from acu_spark.spark import catalog
     from acu_spark.spark.monitor import Monitor
 
+    manifest = Manifest.open(settings.model or "")
+    if not settings.query:
+        return Finished(manifest, "")
+    with Monitor(spark).described("Answering the query"):
+        return Finished(manifest, catalog.answer(spark, manifest, settings.query, settings.format))
+
+
+def _run(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
+    if _only_moves_files(command, settings):
+        module = "serving_export" if command == "export" else command
+        return import_module(f"acu_spark.commands.{module}").run(settings)
     if command == "update":
         return import_module("acu_spark.commands.update.folder").run(spark, settings, sources)
-    if settings.database:
-        catalog.open_database(spark, settings.database)
     if command == "sql":
-        manifest = Manifest.open(settings.model or "")
-        text = ""
-        if settings.query:
-            with Monitor(spark).described("Answering the query"):
-                text = catalog.answer(spark, manifest, settings.query, settings.format)
-        finished = Finished(manifest, text)
-    else:
-        finished = execute(spark, command, settings, sources)
+        return _answer(spark, settings)
+    return import_module("acu_spark.commands.execute").execute(spark, command, settings, sources)
+
+
+def _publish(spark: Any, manifest: Manifest, database: str) -> str:
+    from acu_spark.spark import catalog
+    from acu_spark.spark.monitor import Monitor
+
+    with Monitor(spark).described("Publishing the tables"):
+        return catalog.publish(spark, manifest, database)
+
+
+def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, Any]) -> Finished:
+    """`sources` come from `check_paths`. A wrong database or tracking store stops it at once."""
     if settings.database:
-        with Monitor(spark).described("Publishing the tables"):
-            note = catalog.publish(spark, finished.manifest, settings.database)
-        finished = Finished(finished.manifest, f"{finished.summary}\n{note}".lstrip())
-    return finished
+        import_module("acu_spark.spark.catalog").open_database(spark, settings.database)
+    if settings.mlflow:
+        import_module("acu_spark.mlflow").open_experiment(settings.mlflow)
+    finished = _run(spark, command, settings, sources)
+    lines = [finished.summary]
+    if settings.database:
+        lines.append(_publish(spark, finished.manifest, settings.database))
+    if settings.mlflow:
+        log_run = import_module("acu_spark.mlflow").log_run
+        uri = log_run(finished.manifest.folder, experiment=settings.mlflow)
+        lines.append(f"Logged in the MLflow experiment {settings.mlflow}. The model is {uri}")
+    return Finished(finished.manifest, "\n".join(filter(None, lines)))

@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 
-from acu_spark.settings.commands import WRITE
-from acu_spark.settings.option import option_field, whole
+from acu_spark.settings.commands import TRAIN, WRITE
+from acu_spark.settings.option import choice_field, option_field, whole
 
 
 @dataclass(frozen=True)
 class OperationSettings:
     output: str = option_field(
         "output",
-        WRITE,
+        (*WRITE, "runs", "rollback"),
         "The folder for results, which Spark must reach from every executor.",
         "DIR",
     )
@@ -19,4 +19,22 @@ class OperationSettings:
         WRITE,
         "Remove all but this many runs, and those that they use.",
         parse=whole(1, 10**6),
+    )
+    kind: str = choice_field(
+        "ratings vectors serving",
+        ("export",),
+        "The ACUs as a table of ratings; user and item vectors for an index; or only what load() "
+        "needs, without any user's id or history.",
+    )
+    to: str | None = option_field(
+        None,
+        ("rollback",),
+        "The run to restore. By default, the one that was current before the present model.",
+        "RUN_ID",
+    )
+    mlflow: str | None = option_field(
+        None,
+        TRAIN,
+        "Also log the settings, metrics, report and serving model in this MLflow experiment.",
+        "EXPERIMENT",
     )

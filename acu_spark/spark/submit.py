@@ -97,18 +97,24 @@ def complete(
     ] + options, environment
 
 
+def named_ratings(job: list[str]) -> str | None:
+    """The value of the job's --ratings, in either way of writing it."""
+    words = [part for word in job for part in (word.split("=", 1) if word[:2] == "--" else [word])]
+    return dict(pairwise(words)).get("--ratings")
+
+
 def main() -> None:
     options, job = split(sys.argv[1:])
     if not job or not job[0].endswith(".py"):
         sys.exit(
             "Usage: ./spark-submit.sh jobs/COMMAND.py [OPTIONS], such as jobs/condense.py --help"
         )
-    if {"-h", "--help"} & set(job):
+    if {"-h", "--help", "--version"} & set(job):
         os.execv(sys.executable, [sys.executable, *job])
     if _is_local(_configured(options)):
         jvm.prepare()
     with tempfile.TemporaryDirectory() as folder:
-        options, environment = complete(options, folder, dict(pairwise(job)).get("--ratings"))
+        options, environment = complete(options, folder, named_ratings(job))
         own = Path(os.environ.get("SPARK_HOME", os.devnull), "bin", "spark-submit")
         program = str(own) if own.exists() else shutil.which("spark-submit") or "spark-submit"
         words = [word for option in options for word in option if word]

@@ -57,26 +57,35 @@ def commit(run: Run, facts: dict[str, Any], base: Manifest | None) -> Manifest:
         content = {
             "product": PRODUCT,
             "format_version": FORMAT_VERSION,
-            "run_id": run.id,
-            "finished": datetime.now(UTC).isoformat(timespec="microseconds"),
+            **stamp(run),
             **inherited,
             "contents": _contents(run, inherited["tables"], [base, current]),
             **({"superseded": True} if superseded else {}),
         }
         manifest = Manifest(run.output, content)
-        text = json.dumps(content, indent=1, allow_nan=False).encode()
-        files.write_bytes(run.manifest_path, text)
-        if superseded:
-            log.warning(
-                "Another job replaced the model in %s meanwhile. This run's tables belong to the "
-                "old model, so they are only in %s.",
-                run.output,
-                run.folder,
-            )
-        else:
-            files.write_bytes(f"{run.output}/{MANIFEST}", text)
-            links.point_latest(manifest, current)
+        finish(manifest, current)
+    if superseded:
+        log.warning(
+            "Another job replaced the model in %s meanwhile. This run's tables belong to the "
+            "old model, so they are only in %s.",
+            run.output,
+            run.folder,
+        )
     return manifest
+
+
+def stamp(run: Run) -> dict[str, str]:
+    """What the manifest of a run that finishes now says of it."""
+    return {"run_id": run.id, "finished": datetime.now(UTC).isoformat(timespec="microseconds")}
+
+
+def finish(manifest: Manifest, current: Manifest | None) -> None:
+    """Write a run's manifest and, unless it is superseded, put it in the place of `current`."""
+    text = json.dumps(manifest.content, indent=1, allow_nan=False).encode()
+    files.write_bytes(manifest.run.manifest_path, text)
+    if not manifest.superseded:
+        files.write_bytes(f"{manifest.output}/{MANIFEST}", text)
+        links.point_latest(manifest, current)
 
 
 def _own_content(run: Run, facts: dict[str, Any]) -> dict[str, Any]:
@@ -86,7 +95,7 @@ def _own_content(run: Run, facts: dict[str, Any]) -> dict[str, Any]:
         if name[0].isalpha() and name != MANIFEST:
             own["files" if entry.is_file else "tables"][name] = f"runs/{run.id}/{name}"
     if "model" in own:
-        own["model_run"] = run.id
+        own.setdefault("model_run", run.id)
     return own
 
 
@@ -117,7 +126,7 @@ def _depends_on_model(own: dict[str, Any]) -> bool:
 
 
 def _model_run(manifest: Manifest | None) -> str | None:
-    return manifest.content.get("model_run") if manifest else None
+    return manifest.model_run if manifest else None
 
 
 def outdates(content: dict[str, Any], table: str) -> bool:

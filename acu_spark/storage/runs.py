@@ -19,7 +19,11 @@ REPORT = "report.html"
 OWN_NAMES = {MANIFEST, REPORT, "runs", "latest"}  # what a job puts in its output folder
 CORE_TABLES = {"core_users", "core_ratings", "user_neighbors", "item_neighbors"}
 # What no command reads from a model, and so may be removed to save room.
-RESULT_TABLES = {*CORE_TABLES, "recommendations", "predictions", "acu_export", "bad_rows"}
+RESULT_TABLES = {
+    *CORE_TABLES,
+    *("recommendations", "predictions", "audiences", "assignments", "bad_rows"),
+    *("acu_export", "user_vectors", "item_vectors"),
+}
 MODEL_FACTS = ("model", "model_run", "rating_scale", "views")  # what is inherited with a model
 RUN_TIME = "%Y%m%dT%H%M%S"  # how a run's id begins
 
@@ -47,9 +51,29 @@ class Manifest:
         return Run(self.output, self.content["run_id"])
 
     @property
+    def folder(self) -> str:
+        """The path that opens this very run, whatever is committed later."""
+        return self.output if self.copied else self.run.folder
+
+    @property
     def superseded(self) -> bool:
         """Whether another job replaced the model while this run used it. It was never current."""
         return self.content.get("superseded", False)
+
+    @property
+    def model_run(self) -> str | None:
+        """The run that trained the model, which a rollback or an export only passes on."""
+        if "model" not in self.content:
+            return None
+        if "model_run" in self.content:
+            return self.content["model_run"]
+        # Format 1 does not record it.
+        return self.run.id if self.copied else self.tables["item_factors"].split("/")[-2]
+
+    @property
+    def for_serving(self) -> bool:
+        """Whether it is a serving export, which has no users."""
+        return self.content.get("model", {}).get("serving", False)
 
     def is_whole(self) -> bool:
         return all(files.exists(f"{self.output}/{path}") for path in self.paths.values())
