@@ -7,6 +7,7 @@ import numpy as np
 
 from acu_spark import ids
 from acu_spark.algorithms import acu_rows, kmeans
+from acu_spark.algorithms.acu_rows import Weights
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, send_blocks
 from acu_spark.device import Device
@@ -69,21 +70,26 @@ class Assigned:
     centres: np.ndarray  # (the region's ACUs, dimensions)
 
 
-def _locate(device: Device, model: Predictor, block: UserBlock, share: float, seed: int) -> Located:
+def _locate(
+    device: Device, model: Predictor, block: UserBlock, weights: Weights, share: float, seed: int
+) -> Located:
     factors, affinities = acu_rows.user_vectors(device, model, block.ratings)
-    points = acu_rows.positions(model, factors, affinities)
+    points = acu_rows.positions(model, factors, affinities, weights)
     return Located(points, factors, block.in_core, ids.uniform(block.hashes, seed, 1) < share)
 
 
-def _for_positions(model: Predictor) -> Predictor:
+def for_positions(model: Predictor) -> Predictor:
+    """The part of a model that positions depend on."""
     affinity = model.affinity
     return replace(model, affinity=affinity.truncated(acu_rows.AFFINITY_FACTORS, affinity.penalty))
 
 
-def locate_users(data: Dataset, model: Blocks[Predictor], seed: int) -> Blocks[Located]:
-    narrow = model.map(_for_positions).shared()
+def locate_users(
+    data: Dataset, model: Blocks[Predictor], weights: Weights, seed: int
+) -> Blocks[Located]:
+    narrow = model.map(for_positions).shared()
     share = SAMPLE_USERS / data.users
-    return map_blocks(_locate, DEVICE, narrow, data.blocks.each(), share, seed).store()
+    return map_blocks(_locate, DEVICE, narrow, data.blocks.each(), weights, share, seed).store()
 
 
 def route(

@@ -1,15 +1,16 @@
 """Each user's ACU, and what the members of each ACU add up to."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 
+from acu_spark.acus.centres import Centres, settle_centres
 from acu_spark.acus.clustering import Assigned, Located
 from acu_spark.algorithms import acu_rows, kmeans, sparse
+from acu_spark.algorithms.acu_rows import Weights
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.blocks import DEVICE, Blocks, map_blocks, unzip
+from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, unzip
 from acu_spark.device import Device
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.storage.users import Users, to_lists
@@ -26,6 +27,7 @@ class Members:
     labels: np.ndarray  # each one's ACU
     distances: np.ndarray  # from its centre
     factors: np.ndarray  # (users, rank) in the rating channel
+    counts: np.ndarray  # how many ratings each gave
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Clusters:
 
     regions: np.ndarray  # (acus,) the row block of each
     centres: np.ndarray  # (acus, dimensions) in the space of `acu_rows.positions`
+    weights: Weights  # of that space
     sums: VectorSums
     core_users: pa.Table  # the rows of `acu_core_users`
 
@@ -103,37 +106,52 @@ def _nearest_core(
 
 
 def _enrol(
-    device: Device, model: Predictor, block: UserBlock, users: Located, assigned: Iterator[Assigned]
+    device: Device,
+    model: Predictor,
+    centres: Centres,
+    number: int,
+    block: UserBlock,
+    users: Located,
+    weights: Weights,
 ) -> tuple[Members, Clusters]:
-    replies = list(assigned)  # There is one from each region, in order.
-    counts = [len(one.centres) for one in replies]
-    labels = np.empty(block.size, np.int64)
-    for one, first in zip(replies, np.cumsum([0, *counts]), strict=False):
-        labels[one.rows] = first + one.labels
-    centres = np.concatenate([one.centres for one in replies])
-    distances = np.linalg.norm(users.points - centres[labels], axis=1)
+    labels = centres.labels(device, number, users.points)
+    distances = np.linalg.norm(users.points - centres.points[labels], axis=1)
     affinities = acu_rows.user_affinities(device, model, block.ratings)
     clusters = Clusters(
-        np.arange(len(counts)).repeat(counts),
-        centres,
-        VectorSums.of(device, (users.factors, affinities), labels, len(centres)),
-        _nearest_core(device, block, users, centres),
+        centres.regions,
+        centres.points,
+        weights,
+        VectorSums.of(device, (users.factors, affinities), labels, len(centres.points)),
+        _nearest_core(device, block, users, centres.points),
     )
-    return Members(block.ids, labels, distances, users.factors), clusters
+    counts = sparse.row_counts(block.ratings)
+    return Members(block.ids, labels, distances, users.factors, counts), clusters
 
 
 def enrol_members(
-    data: Dataset, model: Blocks[Predictor], users: Blocks[Located], assigned: Blocks[Assigned]
+    data: Dataset,
+    model: Blocks[Predictor],
+    users: Blocks[Located],
+    assigned: Blocks[Assigned],
+    least: int,
+    weights: Weights,
 ) -> tuple[Blocks[Members], Clusters]:
-    inputs = (model.shared(), data.blocks.each(), users.each(), assigned.grouped())
-    members, clusters = unzip(map_blocks(_enrol, DEVICE, *inputs), 2)
+    """Each user joins the nearest of the clusters' centres, and each ACU keeps `least` members."""
+    centres = settle_centres(users, assigned, least)
+    inputs = (model.shared(), centres.shared(), BLOCK, data.blocks.each(), users.each())
+    members, clusters = unzip(map_blocks(_enrol, DEVICE, *inputs, weights), 2)
     return members, clusters.sum()
 
 
-def user_acus(members: Members) -> pa.Table:
-    """Rows of the table of that name."""
+def user_acus(members: Members, segments: np.ndarray) -> pa.Table:
+    """Rows of the table of that name. `segments` has each ACU's."""
     return pa.table(
-        {"user_id": members.ids, "acu_id": members.labels, "distance": members.distances}
+        {
+            "user_id": members.ids,
+            "acu_id": members.labels,
+            "distance": members.distances,
+            "segment_id": segments[members.labels],
+        }
     )
 
 

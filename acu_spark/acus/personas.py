@@ -1,23 +1,26 @@
 """Describe each ACU by its members' real ratings, and make the tables that people read."""
 
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import scipy.sparse as sp
 
-from acu_spark.acus import catalogue
 from acu_spark.acus.members import Clusters, Members
+from acu_spark.acus.naming import name_groups
+from acu_spark.acus.population import Population
 from acu_spark.acus.privacy import shown_means
 from acu_spark.acus.rows import DenseRows
-from acu_spark.algorithms import kmeans, personas, sparse
-from acu_spark.algorithms.personas import Persona, Totals
+from acu_spark.acus.tags import Tags, TagSums
+from acu_spark.algorithms import kmeans, sparse
 from acu_spark.algorithms.rating_model import Scale
-from acu_spark.algorithms.sparse import ItemTotals
 from acu_spark.blocks import BLOCK, Blocks, map_blocks, send_blocks, unzip
 from acu_spark.ingest.dataset import Dataset, UserBlock
+
+# Of some ACUs' members: how many rated each item, the sums of those ratings, and their tags.
+Tally = tuple[sp.csr_array, sp.csr_array, TagSums]
 
 
 @dataclass(frozen=True)
@@ -30,30 +33,50 @@ class Cells:
     sums: np.ndarray  # of their ratings
     scale: Scale | None
 
-    def table(self, item_ids: pa.Array, cells: np.ndarray | slice = slice(None)) -> pa.Table:
-        acus, items = np.divmod(np.arange(len(self.support), dtype=np.int32)[cells], len(item_ids))
+    def table(self, item_ids: pa.Array) -> pa.Table:
+        acus, items = np.divmod(np.arange(len(self.support), dtype=np.int32), len(item_ids))
         ratings = self.modelled.ratings
         return pa.table(
             {
                 "acu_id": self.first + acus,
                 "item_id": item_ids.take(items),
-                "rating": pa.nulls(len(acus), pa.float64())
-                if ratings is None
-                else ratings.ravel()[cells],
-                "affinity": self.modelled.affinities.ravel()[cells],
-                "support": self.support[cells].astype(np.int32),
-                "observed_mean": shown_means(self.sums[cells], self.support[cells], self.scale),
+                "rating": pa.nulls(len(acus), pa.float64()) if ratings is None else ratings.ravel(),
+                "affinity": self.modelled.affinities.ravel(),
+                "support": self.support.astype(np.int32),
+                "observed_mean": shown_means(self.sums, self.support, self.scale),
             }
         )
 
 
 @dataclass(frozen=True)
 class Personas:
-    """Rows of `acus` (without `block` and `members`), `acu_items` and `acu_genres`."""
+    """What sets some ACUs apart, before they are named."""
 
-    acus: pa.Table
-    items: pa.Table
-    genres: pa.Table
+    acus: pa.Table  # from `Population.describe`
+    items: pa.Table  # rows of `acu_items`
+    tags: TagSums
+
+    def tables(
+        self, tags: Tags, regions: np.ndarray, earlier: Mapping[int, list[str]]
+    ) -> dict[str, pa.Table]:
+        """`acus`, `acu_items` and `acu_genres`. `earlier` is as for `name_groups`."""
+        sizes = (self.acus[name].to_numpy() for name in ("members", "ratings"))
+        genres = tags.table("acu_id", self.tags, *sizes).filter(pc.field("kind") == "genre")
+        labels, parts = name_groups("ACU", self.acus, self.items, genres, earlier)
+        acus = {
+            "acu_id": self.acus["acu_id"],
+            "block": pa.array(regions, pa.int32()),
+            "members": self.acus["members"],
+            "label": labels,
+            "ratings": self.acus["ratings"],
+            "mean_rating": self.acus["mean_rating"],
+            "label_parts": pa.array(parts, pa.list_(pa.string())),
+        }
+        return {
+            "acus": pa.table(acus),
+            "acu_items": self.items,
+            "acu_genres": genres.drop_columns("kind"),
+        }
 
 
 def items_table(
@@ -64,106 +87,52 @@ def items_table(
     return table.append_column("mean_rating", shown_means(sums, counts, scale))
 
 
-def _member_ratings(
-    block: UserBlock, members: Members, spans: list[slice]
-) -> Iterator[tuple[int, tuple[sp.csr_array, sp.csr_array]]]:
-    """For each span, how many of the block's members rated each item, and the ratings' sum."""
+def _tally(
+    tags: Tags, block: UserBlock, members: Members, spans: list[slice]
+) -> Iterator[tuple[int, Tally]]:
+    """For each span, from the members who are in this block."""
     membership = kmeans.membership(members.labels, spans[-1].stop)
-    support = sp.csr_array(membership @ sparse.pattern(block.ratings))
+    picks = sparse.pattern(block.ratings)
+    support = sp.csr_array(membership @ picks)
     sums = sp.csr_array(membership @ block.ratings)
-    return enumerate((support[span], sums[span]) for span in spans)
-
-
-def _persona_items(
-    found: list[Persona], cells: Cells, items: pa.Table, members: np.ndarray, users: int
-) -> pa.Table:
-    kinds = ("liked", "disliked")
-    lists = [getattr(persona, kind) for persona in found for kind in kinds]
-    sizes = list(map(len, lists))
-    acus = np.arange(len(found)).repeat(len(kinds)).repeat(sizes)
-    chosen = np.concatenate(lists)
-    rows = cells.table(items["item_id"].combine_chunks(), acus * len(items) + chosen)
-    items = items.take(chosen)
-    share = rows["support"].to_numpy() / members[acus]
-    return pa.table(
-        {
-            "acu_id": rows["acu_id"],
-            "kind": pa.array(np.repeat(kinds * len(found), sizes), pa.string()),
-            "rank": np.concatenate([np.arange(1, size + 1, dtype=np.int32) for size in sizes]),
-            "item_id": items["item_id"],
-            "title": items["title"],
-            "support": rows["support"],
-            "lift": share / (items["ratings"].to_numpy() / users),
-            "rating": rows["rating"],
-            "observed_mean": rows["observed_mean"],
-            "population_mean": items["mean_rating"],
-        }
-    )
-
-
-def _persona_genres(found: list[Persona], acus: np.ndarray, genres: list[str]) -> pa.Table:
-    return pa.table(
-        {
-            "acu_id": np.repeat(acus, len(genres)),
-            "genre": pa.array(genres * len(acus), pa.string()),
-            "share": np.concatenate([persona.genre_shares for persona in found]),
-            "lift": np.concatenate([persona.genre_lifts for persona in found]),
-        }
-    )
-
-
-@dataclass(frozen=True)
-class _Population:
-    items: pa.Table  # the table of that name
-    totals: ItemTotals
-    members: np.ndarray  # (acus,)
-    scale: Scale
+    tagged = tags.sums(picks, membership)
+    return enumerate((support[span], sums[span], tagged[span]) for span in spans)
 
 
 def _describe(
-    everyone: _Population,
+    everyone: Population,
+    members: np.ndarray,
     number: int,
     modelled: DenseRows,
     spans: list[slice],
-    ratings: Iterator[tuple[sp.csr_array, sp.csr_array]],
+    tallies: Iterator[Tally],
 ) -> tuple[Cells, Personas]:
     span = spans[number]
-    items = everyone.items
-    rated = modelled.ratings is not None
-    support, sums = np.zeros((2, span.stop - span.start, len(items)))
-    for matrices in ratings:
-        for total, matrix in zip((support, sums), matrices, strict=True):
+    support, sums = np.zeros((2, span.stop - span.start, len(everyone.items)))
+    tags = None
+    for counted, added, tagged in tallies:
+        for total, matrix in ((support, counted), (sums, added)):
             total[sparse.entry_rows(matrix), matrix.indices] += matrix.data
-    scale = everyone.scale if rated else None
-    cells = Cells(span.start, modelled, support.ravel(), sums.ravel(), scale)
-    users = int(everyone.members.sum())
-    counts = everyone.totals.counts[:-1]
-    means = everyone.totals.sums[:-1] / counts if rated else None
-    genres, matrix = catalogue.genre_matrix(items["genres"].combine_chunks())
-    totals = Totals(users, counts, means, everyone.scale.deviation, matrix)
-    found = [personas.describe(totals, *row) for row in zip(support, sums, strict=True)]
-    names = catalogue.names(items)
-    numbers = np.arange(span.start, span.stop, dtype=np.int32)
-    acus = {
-        "acu_id": numbers,
-        "label": [
-            personas.label(one, everyone.scale.deviation, genres, names.take(one.liked).to_pylist())
-            for one in found
-        ],
-        "ratings": support.sum(axis=1).astype(np.int64),
-        "mean_rating": shown_means(sums.sum(axis=1), support.sum(axis=1), scale),
-    }
-    listed = _persona_items(found, cells, items, everyone.members[span], users)
-    return cells, Personas(pa.table(acus), listed, _persona_genres(found, numbers, genres))
+        tags = tagged if tags is None else tags + tagged
+    assert tags is not None
+    acus, items, places = everyone.describe("acu_id", span, members[span], support, sums)
+    ratings = pa.nulls(len(items), pa.float64())
+    if modelled.ratings is not None:
+        ratings = pa.array(modelled.ratings[items["acu_id"].to_numpy() - span.start, places])
+    items = items.add_column(items.column_names.index("observed_mean"), "rating", ratings)
+    cells = Cells(span.start, modelled, support.ravel(), sums.ravel(), everyone.rating_scale)
+    return cells, Personas(acus, items, tags)
 
 
-def _acus_table(described: pa.Table, clusters: Clusters) -> pa.Table:
-    labels = described["label"].to_pylist()
-    uses = Counter(labels)
-    unique = [one if uses[one] == 1 else f"{one} (ACU {acu})" for acu, one in enumerate(labels)]
-    table = described.set_column(1, "label", pa.array(unique))
-    table = table.add_column(1, "block", pa.array(clusters.regions, pa.int32()))
-    return table.add_column(2, "members", pa.array(clusters.sums.members))
+@dataclass(frozen=True)
+class Described:
+    """The ACUs' rows, and what sets each apart."""
+
+    cells: Blocks[Cells]  # of `acu_ratings`
+    personas: Personas
+    factors: pa.Table  # `acu_factors`
+    everyone: Population
+    tags: Tags
 
 
 def describe_acus(
@@ -173,8 +142,9 @@ def describe_acus(
     modelled: Blocks[DenseRows],
     spans: list[slice],
     items: pa.Table,
-) -> tuple[Blocks[Cells], dict[str, pa.Table]]:
-    """The cells of `acu_ratings`, and the tables `acus`, `acu_items` and `acu_genres`.
+    factors: Callable[[], pa.Table],
+) -> Described:
+    """Add up the members' ratings, and compare each ACU with everyone.
 
     Args:
         data: All the users.
@@ -183,15 +153,21 @@ def describe_acus(
         modelled: The dense rows of each of the `spans`.
         spans: Of the ACUs.
         items: The table of that name.
+        factors: Makes the table `acu_factors`, which is done meanwhile.
     """
-    population = _Population(items, data.totals, clusters.sums.members, data.scale)
-    everyone = data.engine.distribute([population]).shared()
-    ratings = send_blocks(len(spans), _member_ratings, data.blocks.each(), members.each(), spans)
-    described = map_blocks(_describe, everyone, BLOCK, modelled.each(), spans, ratings.grouped())
+    engine = data.engine
+    vectors = engine.in_background(factors)
+    everyone = Population.of(data, items)
+    tags = Tags.of(items)
+    users = (engine.distribute([tags]).shared(), data.blocks.each(), members.each())
+    tallies = send_blocks(len(spans), _tally, *users, spans)
+    common = (engine.distribute([everyone]).shared(), clusters.sums.members)
+    described = map_blocks(_describe, *common, BLOCK, modelled.each(), spans, tallies.grouped())
     cells, parts = unzip(described, 2)
     found = parts.collect()
-    return cells, {
-        "acus": _acus_table(pa.concat_tables(part.acus for part in found), clusters),
-        "acu_items": pa.concat_tables(part.items for part in found),
-        "acu_genres": pa.concat_tables(part.genres for part in found),
-    }
+    personas = Personas(
+        pa.concat_tables(part.acus for part in found),
+        pa.concat_tables(part.items for part in found),
+        TagSums.stack([part.tags for part in found]),
+    )
+    return Described(cells, personas, vectors.result(), everyone, tags)

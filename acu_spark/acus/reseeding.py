@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from acu_spark.acus.clustering import Assigned, Located, Plan, Routed, reply, route
 from acu_spark.algorithms import kmeans
+from acu_spark.algorithms.acu_rows import Weights
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, send_blocks, unzip
 from acu_spark.device import Device
 from acu_spark.ingest.dataset import Dataset
@@ -23,6 +24,7 @@ class Earlier:
     labels: Blocks[np.ndarray]  # each user's ACU, and -1 for a new user
     regions: np.ndarray  # (acus,) the row block of each
     known: int  # how many of the users had one
+    weights: Weights  # of the positions
 
 
 def _labels(pieces: Iterator[pa.Table], size: int) -> tuple[np.ndarray, int]:
@@ -32,11 +34,13 @@ def _labels(pieces: Iterator[pa.Table], size: int) -> tuple[np.ndarray, int]:
     return labels, int((labels >= 0).sum())
 
 
-def earlier_acus(data: Dataset, members: Blocks[pa.Table], regions: np.ndarray) -> Earlier:
+def earlier_acus(
+    data: Dataset, members: Blocks[pa.Table], regions: np.ndarray, weights: Weights
+) -> Earlier:
     """`members` has `user, acu_id`, in any blocks."""
     sizes = data.engine.distribute(data.summary.sizes)
     labels, known = unzip(map_blocks(_labels, data.route(members).grouped(), sizes.each()), 2)
-    return Earlier(labels, regions, known.sum())
+    return Earlier(labels, regions, known.sum(), weights)
 
 
 def _member_sums(device: Device, users: Located, labels: np.ndarray, acus: int) -> np.ndarray:

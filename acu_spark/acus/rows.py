@@ -60,5 +60,6 @@ def acu_factors(rows: AcuRows, clusters: Clusters) -> pa.Table:
             "factors": to_lists(rows.factors),
             "affinity": to_lists(rows.affinities),
             "position": to_lists(clusters.centres),
+            "position_weights": [list(clusters.weights)] * len(clusters.centres),
         }
     )

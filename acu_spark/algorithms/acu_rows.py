@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import scipy.linalg
 
 from acu_spark.algorithms import sparse
@@ -11,8 +12,13 @@ from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device import Array, Device, Matrix
 
 AFFINITY_FACTORS = 32  # of the affinity channel, that users are clustered on
-AFFINITY_WEIGHT = 0.5  # the length of that part, against 1 for a typical user's rating factors
 AFFINITY_SPREAD = 0.7  # of the population's; at full spread a third of affinities fall below 0
+
+# How much generosity, taste in ratings and picks count in a position. People differ most in how
+# generous they are, which says least about them.
+Weights = tuple[float, float, float]
+WEIGHTS: Weights = (0.4, 0.7, 1.0)
+FORMAT_1_WEIGHTS: Weights = (1.0, 1.0, 0.5)
 
 
 def _factor_sizes(model: Predictor) -> np.ndarray:
@@ -42,13 +48,27 @@ def user_vectors(
     return factors, device.get(user_affinities(device, model, histories))
 
 
-def positions(model: Predictor, factors: np.ndarray, affinities: np.ndarray) -> np.ndarray:
-    """Where users stand for clustering: how they rate, beside the direction of what they pick."""
+def positions(
+    model: Predictor, factors: np.ndarray, affinities: np.ndarray, weights: Weights = WEIGHTS
+) -> np.ndarray:
+    """Where users stand for clustering: how they rate, beside the direction of what they pick.
+
+    The first rating factor is generosity. Before `weights`, each side has a length of about 1.
+    """
+    generosity, taste, picks = weights
     sizes = _factor_sizes(model)
     leading = affinities[:, :AFFINITY_FACTORS]
     direction = leading / np.maximum(np.linalg.norm(leading, axis=1, keepdims=True), 1e-12)
     rated = factors * (sizes / max(float(np.linalg.norm(sizes)), 1e-12))
-    return np.hstack([rated, AFFINITY_WEIGHT * direction]).astype(np.float32, copy=False)
+    parts = [generosity * rated[:, :1], taste * rated[:, 1:], picks * direction]
+    return np.hstack(parts).astype(np.float32, copy=False)
+
+
+def stored_weights(acu_factors: pa.Table) -> Weights:
+    """The weights of the positions in that table."""
+    if "position_weights" not in acu_factors.column_names:
+        return FORMAT_1_WEIGHTS
+    return tuple(acu_factors["position_weights"][0].as_py())
 
 
 def _nearest_orthonormal(matrix: np.ndarray) -> np.ndarray:

@@ -11,6 +11,8 @@ from acu_spark.device import Array, Device, Matrix
 from acu_spark.device.gpu_matrix import GpuMatrix, Structure
 
 ROUNDS = 25
+CLAIM_ROUNDS = 200
+CLAIM_MARGIN = 0.02  # the share by which a point's squared distance should favour its own centre
 
 
 def nearest_centres(device: Device, points: Array, centres: Array) -> Array:
@@ -116,6 +118,48 @@ def kmeans(
         if bool((before == labels).all()):
             break
     return device.get(labels), centres
+
+
+def _rivals(device: Device, points: Array, centres: Array, labels: Array) -> np.ndarray:
+    """The nearest centre of each point, apart from its own."""
+    rivals = device.xp.empty(len(points), np.int64)
+    halves = (centres * centres).sum(axis=1) / 2
+    for part in sparse.steps(len(points), device.cells // len(centres)):
+        gaps = halves - points[part] @ centres.T
+        gaps[device.xp.arange(len(gaps)), labels[part]] = np.inf
+        rivals[part] = gaps.argmin(axis=1)
+    return device.get(rivals)
+
+
+def claim(
+    device: Device, points: np.ndarray, labels: np.ndarray, centres: np.ndarray
+) -> np.ndarray:
+    """Move the centres a little, so that each point's own is its nearest. All are on the host.
+
+    A point that lies nearer to a rival pulls its own centre and pushes the rival's, as in Kohonen's
+    learning vector quantisation. If some point cannot be won, the best round stands.
+    """
+    best = centres
+    fewest = len(points) + 1
+    held = device.put(points)
+    for _ in range(CLAIM_ROUNDS if len(centres) > 1 else 0):
+        rivals = _rivals(device, held, device.put(centres), device.put(labels))
+        near = _squared_gaps(points, centres[labels])
+        far = _squared_gaps(points, centres[rivals])
+        lost = np.flatnonzero(near > (1 - CLAIM_MARGIN / 2) * far)
+        if len(lost) < fewest:
+            best = centres
+            fewest = len(lost)
+        if not len(lost):
+            break
+        steps = (near - (1 - CLAIM_MARGIN) * far)[lost] / (2 * (near + far)[lost])
+        moved = np.concatenate([labels[lost], rivals[lost]])
+        pulls = np.concatenate([steps, -steps])[:, None] * (
+            points[np.tile(lost, 2)] - centres[moved]
+        )
+        shares = np.maximum(np.bincount(moved, minlength=len(centres)), 1)[:, None] ** 0.5
+        centres = centres + (membership(moved, len(centres)) @ pulls / shares).astype(np.float32)
+    return best
 
 
 def apportion(sizes: np.ndarray, total: int, least: int) -> np.ndarray:

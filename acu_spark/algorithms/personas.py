@@ -1,15 +1,18 @@
-"""What sets one ACU's members apart from everyone, judged on their real ratings."""
+"""The items that set one group of users apart from everyone, judged on its real ratings."""
 
 from dataclasses import dataclass
 
 import numpy as np
-import scipy.sparse as sp
 from scipy.special import xlogy
+
+from acu_spark.algorithms.rating_model import Scale
 
 SHOWN = 10  # items of each kind
 FEWEST_RATERS = 3
-SURE = 2.0  # standard errors by which a genre or a mood must stand out to enter a label
-MOOD = 0.35  # deviations by which members rate above or below everyone to be named for it
+LEAST_LIFT = 1.25  # of a liked item
+LUKEWARM = 0.6  # of the way up the scale: 3.4 of 1 to 5. A dislike lies no higher.
+LEEWAY = 0.3  # deviations that a liked item may lie below the members' usual rating
+SURE = 1.5  # standard errors by which a dislike lies below what is expected
 
 
 @dataclass(frozen=True)
@@ -19,20 +22,17 @@ class Totals:
     users: int
     counts: np.ndarray  # (items,)
     means: np.ndarray | None  # (items,) mean ratings; None for implicit data
-    deviation: float
-    genres: sp.csr_array  # (genres, items), 1 where the item has the genre
+    shown: np.ndarray  # (items,) the means as they are published, with NaN where they are not
+    scale: Scale
 
 
 @dataclass(frozen=True)
 class Persona:
-    """How one ACU's members differ from all users."""
+    """How one group's members differ from all users."""
 
     liked: np.ndarray  # items, the most distinctive first
     disliked: np.ndarray
-    genres: np.ndarray  # those that the members surely favour, the most favoured first
-    genre_shares: np.ndarray  # (genres,) of the members' ratings
-    genre_lifts: np.ndarray
-    generosity: float | None  # how far members rate above everyone's mean for the same items
+    generosity: float  # deviations by which members rate above everyone, on the same items
 
 
 def _surprise(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
@@ -46,48 +46,38 @@ def _best(scores: np.ndarray, eligible: np.ndarray) -> np.ndarray:
     return candidates[np.argsort(-scores[candidates], kind="stable")[:SHOWN]]
 
 
-def describe(totals: Totals, support: np.ndarray, sums: np.ndarray) -> Persona:
-    """`support` and `sums` are the (items,) count and sum of the members' ratings of each item.
+def describe(
+    totals: Totals, members: int, support: np.ndarray, sums: np.ndarray, shown: np.ndarray
+) -> Persona:
+    """Find what a group likes and dislikes.
 
     Expectations allow for how active and how generous the members are, so that neither
     blockbusters nor a general mood fill the lists.
+
+    Args:
+        totals: Of all users.
+        members: How many the group has.
+        support: (items,) how many of them rated each item.
+        sums: (items,) of those ratings.
+        shown: (items,) their means as they are published. A dislike must be evident from these.
     """
-    activity = support.sum() / totals.counts.sum()
-    seen = totals.genres @ support
-    expected = totals.genres @ totals.counts * activity
-    favour = _surprise(seen, expected)
     rated = np.flatnonzero(support >= FEWEST_RATERS)
     raters = support[rated]
-    picked = _surprise(raters, totals.counts[rated] * activity)
+    counts = totals.counts[rated]
+    picked = _surprise(raters, counts * support.sum() / totals.counts.sum())
+    often = (picked > 0) & (raters / members >= LEAST_LIFT * counts / totals.users)
     if totals.means is None:
-        liked = _best(picked, picked > 0)
-        disliked = rated[:0]
-        generosity = None
-    else:
-        generosity = float((sums.sum() - support @ totals.means) / support.sum())
-        means = sums[rated] / raters
-        usual = sums.sum() / support.sum()
-        z_scores = (means - totals.means[rated] - generosity) * raters**0.5 / totals.deviation
-        liked = _best(picked + z_scores, (picked + z_scores > 0) & (means >= usual))
-        disliked = _best(
-            -z_scores, (z_scores < 0) & (means < np.minimum(usual, totals.means[rated]))
-        )
-    lifts = seen / np.maximum(expected, 1e-12)
+        return Persona(rated[_best(picked, often)], rated[:0], 0.0)
+    scale = totals.scale
+    lukewarm = scale.low + LUKEWARM * (scale.high - scale.low)
+    usual = sums.sum() / support.sum()
+    generosity = usual - support @ totals.means / support.sum()
+    means = sums[rated] / raters
+    z_scores = (means - totals.means[rated] - generosity) * raters**0.5 / scale.deviation
+    good = means >= min(usual, max(lukewarm, usual - LEEWAY * scale.deviation))
+    low = (shown[rated] <= lukewarm) & (shown[rated] < totals.shown[rated]) & (means <= lukewarm)
     return Persona(
-        rated[liked],
-        rated[disliked],
-        _best(favour, favour > SURE),
-        seen / support.sum(),
-        lifts,
-        generosity,
+        rated[_best(picked + z_scores, often & good & (picked + z_scores > 0))],
+        rated[_best(-z_scores, low & ~good & (z_scores < -SURE))],
+        float(generosity / scale.deviation),
     )
-
-
-def label(persona: Persona, deviation: float, genres: list[str], titles: list[str]) -> str:
-    """Such as "Horror, hard to please: Alien; The Thing". `titles` are the liked items'."""
-    traits = [" and ".join(genres[genre] for genre in persona.genres[:2])]
-    if abs(mood := (persona.generosity or 0) / deviation) > MOOD:
-        traits.append("generous" if mood > 0 else "hard to please")
-    head = ", ".join(filter(None, traits))
-    text = ": ".join(filter(None, [head[:1].upper() + head[1:], "; ".join(titles[:2])]))
-    return text or "Mixed tastes"

@@ -1,22 +1,25 @@
 """The two solvers: each fits on the training users, chooses, learns from all, and clusters."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import pyarrow as pa
 
 from acu_spark.acus import stages as acu_stages
 from acu_spark.acus.clustering import FEWEST_MEMBERS, Plan
+from acu_spark.acus.personas import Described
 from acu_spark.acus.reseeding import FEWEST_KNOWN, Earlier
-from acu_spark.acus.stages import Clustered, Described
+from acu_spark.acus.stages import Clustered
 from acu_spark.algorithms.tuning import Choice
 from acu_spark.commands.acu_tables import recall_acus
 from acu_spark.commands.job import Job
+from acu_spark.commands.segments import check_segments
 from acu_spark.ingest.dataset import Dataset
 from acu_spark.paper import stages as paper_stages
 from acu_spark.paper.row_blocks import BLOCK_TABLES, block_tables, block_total
 from acu_spark.paper.solver import default_count
+from acu_spark.segments.grouping import ACUS_EACH, MOST_SEGMENTS
 from acu_spark.storage.model import EARLIER, PUBLISHED
 from acu_spark.storage.schemas import ACU_BLOCKS
 from acu_spark.training import stages
@@ -50,6 +53,7 @@ def _carried(job: Job, data: Dataset, acus: int | None) -> Earlier | None:
         return None
     count = last.facts["acus"]
     fits = count == acus if acus else count * FEWEST_MEMBERS <= data.users
+    fits = fits and count >= (job.settings.segments or 1)
     if not fits or "user_acus" not in last.tables:
         return None
     earlier = job.spark_stage("Recalling the last ACUs", recall_acus, job, data, last)
@@ -69,10 +73,18 @@ def _fit_in_stages(
     )
 
 
+def _with_room(choices: list[Choice], choice: Choice, count: int) -> list[Choice]:
+    """The same model with `count` ACUs, which scores the same, takes its place in the list."""
+    others = [one for one in choices if one.acus != count]
+    return sorted([*others, replace(choice, acus=count)], key=lambda one: one.acus)
+
+
 def bayes(
     job: Job, data: Dataset, holdout: Holdout, acus: int | None, blocks: int | None
 ) -> Solved:
+    check_segments(job, data, acus)
     carried = _carried(job, data, acus)
+    reason = "asked" if acus else "carried" if carried else "validation"
     acus = len(carried.regions) if carried else acus
     most = acus or min(max(data.users // FEWEST_MEMBERS, 1), MOST_ACUS)
     if job.resident or job.small:
@@ -82,12 +94,23 @@ def bayes(
     else:
         choices, models = _fit_in_stages(job, data, holdout, most, acus)
     choice = stages.kept_choice(choices, acus)
+    count = choice.acus
+    room = min(ACUS_EACH * (job.settings.segments or MOST_SEGMENTS), data.users // FEWEST_MEMBERS)
+    if not acus and count < room:
+        count = room
+        choices = _with_room(choices, choice, count)
+        reason = "segments"
     model = models.published.model
-    plan = Plan.of(data.users, choice.acus, blocks, holdout.seed)
+    plan = Plan.of(data.users, count, blocks, holdout.seed)
     return Solved(
         models,
         choices,
-        {"acus": choice.acus, "seeded": carried is not None},
+        {
+            "acus": count,
+            "seeded": carried is not None,
+            "acus_reason": reason,
+            "validation_plain_rmse": choice.plain_rmse,
+        },
         lambda users: job.gpu_stage(
             "Clustering users", acu_stages.cluster, users, model, plan, carried
         ),
@@ -99,7 +122,8 @@ def paper(
     job: Job, data: Dataset, holdout: Holdout, acus: int | None, blocks: int | None
 ) -> Solved:
     settings = job.settings
-    acus = acus or default_count(data)
+    check_segments(job, data, acus)
+    acus = acus or max(default_count(data), settings.segments or 1)
     stage = job.stage if block_total(acus, blocks) == 1 else job.spark_stage  # A task for each.
     earlier = stage(
         "Fitting on training users", paper_stages.fit_training_users, data, holdout, acus, settings

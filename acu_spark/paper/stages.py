@@ -2,14 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
 from acu_spark.acus.clustering import Plan, locate_users
 from acu_spark.acus.members import enrol_members
-from acu_spark.acus.personas import describe_acus
+from acu_spark.acus.personas import Described, describe_acus
 from acu_spark.acus.rows import acu_factors, acu_spans
-from acu_spark.acus.stages import Clustered, Described
+from acu_spark.acus.stages import Clustered
+from acu_spark.algorithms.acu_rows import WEIGHTS
 from acu_spark.algorithms.tuning import Choice
 from acu_spark.ingest.dataset import Dataset
 from acu_spark.paper import model as paper_model
@@ -49,15 +51,15 @@ def fit_all_users(data: Dataset, earlier: PaperFit, choice: Choice, settings: Se
 
 
 def cluster(data: Dataset, fit: PaperFit, seed: int) -> Clustered:
-    users = locate_users(data, fit.model, seed)
+    users = locate_users(data, fit.model, WEIGHTS, seed)
     least = Plan(data.users, fit.rows.rows, fit.rows.count, seed).least
     assigned = paper_model.assign_members(data, users, fit, paper_model.acu_factors(fit), least)
-    return Clustered(*enrol_members(data, fit.model, users, assigned))
+    return Clustered(*enrol_members(data, fit.model, users, assigned, least, WEIGHTS))
 
 
 def describe(data: Dataset, fit: PaperFit, found: Clustered, items: pa.Table) -> Described:
     spans = acu_spans(data, fit.rows.rows)
     rows = paper_model.paper_rows(paper_model.acu_factors(fit), found.clusters)
     modelled = paper_model.paper_dense_rows(fit, data.engine.distribute([rows]), spans)
-    cells, tables = describe_acus(data, found.members, found.clusters, modelled, spans, items)
-    return Described(cells, tables | {"acu_factors": acu_factors(rows, found.clusters)})
+    factors = partial(acu_factors, rows, found.clusters)
+    return describe_acus(data, found.members, found.clusters, modelled, spans, items, factors)

@@ -1,0 +1,1 @@
+"""Segments: a few groups of ACUs, for people to plan around."""
