@@ -15,6 +15,7 @@ RATING = "rating"
 TIME = "timestamp"
 FILE = "file"  # the URI of the row's file, if it is asked for
 FAULT = "fault"  # why the reader could not split the row's line; null if it could
+_OTHER = "other_"
 
 NULL_WORDS = frozenset(
     (
@@ -44,6 +45,15 @@ _WORDED_DATE = rf"(?i)({_DAY}\.?[- /]{MONTH}|{MONTH}\.?[- /]+{_DAY}\b).*\b[0-9]{
 _NAMED_ZONE = r":[0-9]{2}.* [A-FH-Z][A-Z]{1,2}T\b"  # such as CST, which several zones are called
 
 Faults = dict[str, np.ndarray]  # for each reason, the rows that it applies to
+
+
+def other(number: int) -> str:
+    """The name of a column that has no role, and is only carried along."""
+    return f"{_OTHER}{number}"
+
+
+def others_in(table: pa.Table) -> list[str]:
+    return [name for name in table.column_names if name.startswith(_OTHER)]
 
 
 @dataclass(frozen=True)
@@ -121,7 +131,7 @@ def _parse_times(text: pa.Array) -> np.ndarray:
     return seconds
 
 
-def _seconds(column: pa.ChunkedArray) -> np.ndarray:
+def to_seconds(column: pa.ChunkedArray) -> np.ndarray:
     """Seconds since 1970 from seconds, smaller units or dates; NaN for anything else."""
     if pa.types.is_temporal(column.type):
         micros = column.cast(pa.timestamp("us", getattr(column.type, "tz", None)), safe=False)
@@ -226,10 +236,9 @@ def check(table: pa.Table) -> Checked:
         faults |= found
     odd_times = pa.array([], pa.string())
     if TIME in raw:
-        good[TIME] = _seconds(raw[TIME])
+        good[TIME] = to_seconds(raw[TIME])
         odd_times = _odd_times(raw[TIME], good[TIME])
-    if FILE in raw:
-        good[FILE] = raw[FILE]
+    good |= {name: raw[name] for name in (FILE, *others_in(table)) if name in raw}
     wrong = np.logical_or.reduce(list(faults.values())) if faults else np.zeros(0, bool)
     return Checked(
         pa.table(good).filter(pa.array(~wrong)) if wrong.any() else pa.table(good),

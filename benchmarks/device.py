@@ -20,6 +20,7 @@ from acu_spark import synthetic
 from acu_spark.acus import stages as acu_stages
 from acu_spark.acus.clustering import FEWEST_MEMBERS, Plan
 from acu_spark.algorithms import paper, sparse
+from acu_spark.algorithms.metrics import TOP
 from acu_spark.blocks import MemoryEngine
 from acu_spark.commands.rehearsal import rehearse
 from acu_spark.core.marking import mark_core
@@ -111,8 +112,12 @@ def condense(run: Run, matrix: Any, blocks: int, acus: int = stages.MOST_ACUS) -
         acu_stages.cluster(data, models.published.model, Plan.of(data.users, most, None, 0), None)
     setup = Setup(holdout, most, data.scale, False, 1 if run.device.memory else blocks)
     with run.stage("Evaluating"):
-        scores, _ = score_all(models.earlier.model, data.blocks, setup, None)
-    run.metrics = {row["metric"]: row["value"] for row in scores.rows() if row["model"] == "acu"}
+        scores, _ = score_all(models.earlier.model, data.blocks, setup, None, TOP)
+    run.metrics = {
+        row["metric"]: row["value"]
+        for row in scores.rows()
+        if row["model"] == "acu" and row["standard_error"]
+    }
 
 
 def paper_iteration(run: Run, matrix: Any) -> None:

@@ -70,10 +70,10 @@ def brute_neighbors(matrix, k):
     ]
 
 
-def histories(ratings):
-    """`{user: {item: rating}}`."""
+def histories(ratings, column="rating"):
+    """`{user: {item: rating}}`, or the same for another column."""
     return {
-        user: dict(zip(rows.item_id, rows.rating, strict=True))
+        user: dict(zip(rows.item_id, rows[column], strict=True))
         for user, rows in ratings.groupby("user_id")
     }
 

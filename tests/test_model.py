@@ -63,7 +63,7 @@ def test_ids_joined_by_commas_are_refused(loaded):
 
 @pytest.mark.parametrize("rating", [80, -5])
 def test_a_rating_far_outside_the_scale_is_refused(loaded, rating):
-    with pytest.raises(AcuError, match=f"rating {rating} is far outside the model's scale"):
+    with pytest.raises(AcuError, match=f"rating {rating} is outside the model's scale"):
         loaded.predict({1: 4, 13: rating}, [25])
     assert loaded.recommend({1: 0, 13: 6})
 

@@ -33,6 +33,12 @@ def describe_items(item_ids: pa.Array, listed: pa.Table | None) -> pa.Table:
     return pa.table({"item_id": item_ids, "title": found["title"], "genres": found["genres"]})
 
 
+def newer_rows(old: pa.Table, new: pa.Table) -> pa.Table:
+    """The columns of `old`, for the items of both. Those of `new` take the place of the others."""
+    kept = old.filter(pc.invert(pc.is_in(old["item_id"], new["item_id"].combine_chunks())))
+    return pa.concat_tables([new.select(old.column_names).cast(old.schema), kept])
+
+
 def genre_matrix(genres: pa.Array) -> tuple[list[str], sp.csr_array]:
     """The names of the genres, and a (genres, items) matrix of ones."""
     flat = pc.list_flatten(genres)

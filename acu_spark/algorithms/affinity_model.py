@@ -25,6 +25,7 @@ from acu_spark.device import Array, Device, Matrix
 
 DAMPING = 0.25  # rows and columns are scaled by their counts to the minus this
 RESTORED = 0.85  # the share of the columns' damping that a score undoes
+TRUST = 20.0  # users of an item, at which its similarities count half
 LIKING = 0.125  # how much more a rating counts for each deviation above the mean
 
 
@@ -126,6 +127,11 @@ class AffinityModel:
         """What each entry of one history adds to an item's score."""
         target = self.item_vectors(np.array([item]))[0]
         return self.event_vectors(picks.indices) @ target * picks.data
+
+    def trusted_directions(self, items: np.ndarray | slice) -> np.ndarray:
+        """`directions`, shortened for items with few users. One user's items all look alike."""
+        counts = self.counts[items] + 1
+        return self.directions(items) * (counts / (counts + TRUST)).astype(np.float32)[:, None]
 
     def directions(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Unit vectors whose cosines say how alike two items' users are."""

@@ -111,7 +111,7 @@ class CoreRecommender:
         histories: sp.csr_array,
         count: int,
         offered: np.ndarray | None = None,
-        include_seen: bool = False,
+        excluded: sp.csr_array | None = None,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Items, scores and cold users, as `Predictor.recommend` gives them.
 
@@ -126,8 +126,7 @@ class CoreRecommender:
         size = PASS_WORK_ARRAYS * device.cells // max(len(self.counts), PART_PEERS)
         for users in sparse.steps(len(items) if count else 0, size):
             found = self.scores(device, histories, users)
-            if not include_seen:
-                hide(device, found, histories[users])
+            hide(device, found, (histories if excluded is None else excluded)[users])
             scores[users], places = map(device.get, device.top(found[:, order], count))
             items[users] = np.where(scores[users] > -np.inf, catalogue.items[places], -1)
         return items, scores, np.count_nonzero(scores > 0, axis=1) == 0

@@ -47,9 +47,7 @@ class Split:
 
 def list_quality(lists: np.ndarray, probe: sp.csr_array) -> tuple[np.ndarray, np.ndarray]:
     """Each user's recall and nDCG, for a row of items in which -1 is an empty place."""
-    wanted = np.sort(sparse.entry_rows(probe) * probe.shape[1] + probe.indices)
-    listed = np.arange(len(lists))[:, None] * probe.shape[1] + lists
-    hits = (np.append(wanted, -2)[np.searchsorted(wanted, listed)] == listed) & (lists >= 0)
+    hits = sparse.holds(probe, lists)
     counts = sparse.row_counts(probe)
     return hits.sum(axis=1) / np.maximum(counts, 1), ndcg(hits, counts)
 
@@ -66,22 +64,36 @@ def ndcg(hits: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return hits @ discounts / np.maximum(ideal, 1)
 
 
-def rating_sums(predicted: np.ndarray, actual: np.ndarray) -> dict[str, np.ndarray]:
-    """A total and a count for each metric, which add up across blocks."""
-    miss = predicted - actual
-    return {
-        "rmse": np.array([miss @ miss, len(miss)]),
-        "mae": np.array([abs(miss).sum(), len(miss)]),
-    }
+def _user_sums(totals: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """A metric's total and its count, and then what its standard error needs. All add up."""
+    products = totals @ totals, totals @ counts, counts @ counts
+    return np.array([totals.sum(), counts.sum(), *products, np.count_nonzero(counts)], float)
+
+
+def rating_sums(predicted: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
+    """The sums of each metric, for a prediction of each entry of the probe."""
+    miss = predicted - probe.data
+    counts = sparse.row_counts(probe).astype(float)
+    losses = {"rmse": miss**2, "mae": abs(miss)}
+    return {name: _user_sums(sparse.row_sums(probe, one), counts) for name, one in losses.items()}
 
 
 def list_sums(lists: np.ndarray, probe: sp.csr_array) -> dict[str, np.ndarray]:
-    """Like `rating_sums`, for the recall and the nDCG of (users, depth) lists."""
+    """Like `rating_sums`, for the nDCG and the recall of (users, depth) lists."""
     recalls, ndcgs = list_quality(lists, probe)
-    return {
-        f"recall@{lists.shape[1]}": np.array([recalls.sum(), len(recalls)]),
-        f"ndcg@{lists.shape[1]}": np.array([ndcgs.sum(), len(ndcgs)]),
-    }
+    values = {f"ndcg@{lists.shape[1]}": ndcgs, f"recall@{lists.shape[1]}": recalls}
+    return {name: _user_sums(one, np.ones(len(lists))) for name, one in values.items()}
+
+
+def standard_error(metric: str, sums: np.ndarray) -> float | None:
+    """Over users, since one user's errors go together. None for a single user."""
+    total, count, squares, products, count_squares, users = sums
+    if users < 2:
+        return None
+    mean = total / count
+    spread = max(squares - 2 * mean * products + mean**2 * count_squares, 0)
+    error = float((spread * users / (users - 1)) ** 0.5 / count)
+    return error / max(2 * mean**0.5, 1e-30) if metric == "rmse" else error
 
 
 def finish(metric: str, sums: np.ndarray) -> float:

@@ -17,6 +17,11 @@ def pack(square: np.ndarray) -> np.ndarray:
     return square[triangle(len(square))].astype(np.float32)
 
 
+@lru_cache
+def identity(size: int) -> np.ndarray:
+    return pack(np.eye(size))
+
+
 def unpack(cells: np.ndarray) -> np.ndarray:
     size = int(np.sqrt(2 * len(cells)))
     square = np.zeros((size, size))

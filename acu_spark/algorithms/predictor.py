@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from acu_spark.algorithms import ranking, sparse
 from acu_spark.algorithms.affinity_model import AffinityModel, liking
 from acu_spark.algorithms.interfaces import Channel, Signal, Stored
-from acu_spark.algorithms.ranking import Catalogue
+from acu_spark.algorithms.ranking import Catalogue, Lists
 from acu_spark.algorithms.rating_model import RatingModel
 from acu_spark.device import Array, Device
 
@@ -35,6 +35,11 @@ class Predictor:
         """The channels that this model has, by their names in `CHANNELS`."""
         named = {"affinity": self.affinity, "rating": self.rating, **self.others}
         return {name: channel for name, channel in named.items() if channel is not None}
+
+    @property
+    def rates(self) -> bool:
+        """Whether `predict` gives ratings."""
+        return self.rating is not None
 
     @cached_property
     def signals(self) -> list[Signal]:
@@ -94,12 +99,18 @@ class Predictor:
     def predict(
         self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
     ) -> np.ndarray:
-        """A rating for each pair of a history and an item; for implicit data, the score.
+        """A rating for each pair of a history and an item; for implicit data, `list_scores`.
 
         `users` holds rows of `histories`, and `items` as many of its columns.
         """
         if self.rating:
             return self.rating.predict(self.rating.fold_in(device, histories), users, items)
+        return self.list_scores(device, histories, users, items)
+
+    def list_scores(
+        self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        """What `recommend` orders by, for the same pairs."""
         profiles = device.get(self.profiles(device, histories))
         scores = ranking.pair_scores(profiles, self.item_vectors, users, items)
         known = np.count_nonzero(profiles, axis=1)[users] > 0
@@ -120,11 +131,14 @@ class Predictor:
         histories: sp.csr_array,
         count: int,
         catalogues: tuple[Catalogue, Catalogue],
-        include_seen: bool = False,
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Items and scores as `Catalogue.top` gives them, and which users got popular items."""
+        excluded: sp.csr_array | None = None,
+    ) -> Lists:
+        """Items and scores as `Catalogue.top` gives them, and which users got popular items.
+
+        No list holds an item of its row of `excluded`, which by default is the history.
+        """
         personal, popular = catalogues
-        excluded = sp.csr_array(histories.shape) if include_seen else histories
+        excluded = histories if excluded is None else excluded
         profiles = self.profiles(device, histories)
         items, scores = personal.top(device, profiles, excluded, count)
         cold = ~device.get(profiles.any(axis=1))

@@ -6,6 +6,7 @@ best score. See Teflioudi, Gemulla and Mykytiuk, "LEMP" (2015).
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from acu_spark.device import Array, Device, Matrix, keys
 from acu_spark.device.panels import Panels
 
 ItemVectors = Callable[[np.ndarray | slice], np.ndarray]  # some items' (items, width) vectors
+Lists = tuple[np.ndarray, np.ndarray, np.ndarray]  # users' items and scores, and who is cold
 PAIR_CELLS = 1 << 16  # of the pairs that are scored at once, so that they stay in cache
 
 
@@ -39,6 +41,11 @@ class Catalogue:
         places = np.full(len(offered), len(items), np.int32)
         places[items] = np.arange(len(items))
         return cls(items, places, Panels.of(vectors, items))
+
+    @cached_property
+    def closed(self) -> np.ndarray:
+        """A mask of the items that are not offered."""
+        return self.panels.closed[self.places]
 
     def only(self, offered: np.ndarray) -> "Catalogue":
         """The same, with every item that is not `offered` kept out of all lists."""

@@ -24,7 +24,6 @@ from acu_spark.algorithms.interfaces import Stored, with_unknown
 from acu_spark.device import Array, Device, Matrix
 from acu_spark.errors import AcuError
 
-GRAM_ITEMS = 1 << 15  # items whose outer products are held at once
 LEEWAY = 0.125  # how far a new rating may lie outside the scale, as a share of its width
 
 
@@ -59,6 +58,11 @@ class Scale:
         """The least and the greatest new rating that can be meant for this scale."""
         slack = LEEWAY * (self.high - self.low) if self.low < self.high else sys.float_info.max / 2
         return self.low - slack, self.high + slack
+
+    @property
+    def dislike(self) -> float:
+        """A rating below this is a low one: it is under both the mean and the scale's middle."""
+        return min(self.mean, (self.low + self.high) / 2)
 
     def excludes(self, ratings: np.ndarray) -> np.ndarray:
         """Which of some new ratings lie beyond the `limits`."""
@@ -147,20 +151,13 @@ class RatingModel:
         """Each user's packed Q'Q, (users, rank (rank + 1) / 2), and Q'r, (users, rank)."""
         histories = device.sparse(histories)
         residuals = sparse.refill(histories, self._residuals(histories))
-        used, rated = sparse.compact(residuals)
-        if len(used) <= GRAM_ITEMS:
-            factors = device.put(self.factors[used])
-            grams = device.product(sparse.pattern(rated), packed.outer(device, factors))
-            return grams, device.product(rated, factors)
-        grams = device.xp.zeros((rated.shape[0], self.rank * (self.rank + 1) // 2), np.float32)
-        for part in sparse.steps(len(used), GRAM_ITEMS):
-            factors = device.put(self.factors[used[part]])
-            grams += device.product(sparse.pattern(rated[:, part]), packed.outer(device, factors))
-        return grams, device.product(residuals, device.put(self.factors))
+        return device.grams(histories, self.factors), device.product(
+            residuals, device.put(self.factors)
+        )
 
     def solve(self, device: Device, grams: Array, sums: Array) -> tuple[Array, Array]:
         """Users' factors and second moments, from the `evidence` of this model or a wider one."""
-        prior = device.put(packed.pack(np.eye(self.rank)))
+        prior = device.put(packed.identity(self.rank))
         weight = np.float32(1 / self.noise)
         return device.posterior(
             grams[:, : len(prior)] * weight + prior, sums[:, : self.rank] * weight

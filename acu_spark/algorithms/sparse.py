@@ -143,6 +143,13 @@ def keep_entries(matrix: sp.csr_array, keep: np.ndarray) -> sp.csr_array:
     return from_counts(counts, matrix.indices[keep], matrix.data[keep], matrix.shape[1])
 
 
+def holds(matrix: sp.csr_array, columns: np.ndarray) -> np.ndarray:
+    """Whether each row has an entry in each of its (rows, places) `columns`; -1 is none."""
+    stored = np.sort(entry_rows(matrix) * matrix.shape[1] + matrix.indices)
+    asked = np.arange(len(columns))[:, None] * matrix.shape[1] + columns
+    return (np.append(stored, -2)[np.searchsorted(stored, asked)] == asked) & (columns >= 0)
+
+
 def move_columns(matrix: Matrix, places: np.ndarray, width: int) -> Matrix:
     """Send column j to `places[j]`. Entries that meet in one column stay separate."""
     if isinstance(matrix, GpuMatrix):

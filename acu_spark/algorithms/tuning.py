@@ -24,6 +24,7 @@ POPULAR_ITEMS = 4096  # the lists are drawn from these
 FEWEST_PROBES = 200  # With fewer, two RMSEs may differ by a tenth by chance.
 CLOSE_RMSE = 0.002  # the share of the RMSE that condensing may cost
 CLOSE_NDCG = 0.015  # and of the nDCG
+ROUGH_NDCG = 0.04  # two standard errors of a difference, as a share of the nDCG
 
 Setting = tuple[int, float]  # a rank, with a noise or a penalty
 BySetting = dict[Setting, np.ndarray]  # a loss for each user
@@ -183,6 +184,13 @@ def _surely_best(losses: BySetting, plain: Setting) -> Setting:
     return min(within, key=lambda setting: _worst_case(losses[setting], losses[plain]))
 
 
+def _is_close(losses: np.ndarray, full: np.ndarray) -> bool:
+    """Where lists are scored too roughly to tell, a few ACUs would now and then win by chance."""
+    worst = _worst_case(losses, full)
+    doubt = worst - (losses - full).mean()
+    return bool(worst <= -CLOSE_NDCG * full.mean() and doubt <= -ROUGH_NDCG * full.mean())
+
+
 def _tune_lists(choices: list[Choice], losses: BySetting) -> list[Choice]:
     """Each rank takes its best penalty, and gives way to a lower rank that is surely better."""
 
@@ -192,16 +200,16 @@ def _tune_lists(choices: list[Choice], losses: BySetting) -> list[Choice]:
     plain = [best_penalty(choice.affinity_rank) for choice in choices]
     tuned = {setting: losses[setting] for setting in plain}
     best = [_surely_best(tuned, setting) for setting in plain]
-    full = losses[best[-1]]
+    close = [_is_close(losses[setting], losses[best[-1]]) for setting in best]
     return [
         replace(
             choice,
             affinity_rank=rank,
             penalty=penalty,
             ndcg=-float(losses[rank, penalty].mean()),
-            close=bool(_worst_case(losses[rank, penalty], full) <= -CLOSE_NDCG * full.mean()),
+            close=all(close[at:]),
         )
-        for choice, (rank, penalty) in zip(choices, best, strict=True)
+        for at, (choice, (rank, penalty)) in enumerate(zip(choices, best, strict=True))
     ]
 
 

@@ -97,7 +97,12 @@ def _row(
     facts: dict[str, Any], finished: datetime, made_acus: bool, scores: list[dict[str, Any]]
 ) -> dict[str, Any]:
     """`scores` are the rows of the run's own `metrics`."""
-    values = {row["metric"]: row["value"] for row in scores if row.get("model") == "acu"}
+    values = {
+        row["metric"]: row["value"]
+        for model in ("acu", "blend")
+        for row in scores
+        if row.get("model") == model
+    }
     return {
         **facts.get("input", {}),
         "run_id": facts["run_id"],

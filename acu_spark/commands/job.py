@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any, ParamSpec, TypeVar
 
@@ -140,15 +141,21 @@ class Job:
 
         return self.spark_stage(name, attempt)
 
-    def read(self, name: str, feedback: str) -> Input:
-        """Read an input once. The first one read is the run's input in the manifest."""
+    def read(self, name: str, feedback: str, others: bool = False) -> Input:
+        """Read an input once. The first one read is the run's input in the manifest.
+
+        With `others`, its rows keep the columns that have no role.
+        """
         keep_going = self.settings.bad_rows == "table" and name != "trust"
         with self.timed(f"Reading {name}"):
             source = (
-                self.inputs.links(name) if name == "trust" else self.inputs.ratings(name, feedback)
+                self.inputs.links(name)
+                if name == "trust"
+                else self.inputs.ratings(name, feedback, others)
             )
             tables = self.engine.scan(source.table)
             read = read_input(tables, source.label, source.text, keep_going)
+        read = replace(read, others=source.others)
         counts = {"rows": read.survey.rows, "bad_rows": read.rejected}
         self.facts.setdefault("input", {"fingerprint": read.fingerprint, **counts})
         if name != "trust":

@@ -11,7 +11,7 @@ from acu_spark.blocks import Blocks, codec
 from acu_spark.commands.history import check_feedback, check_size
 from acu_spark.commands.job import Job
 from acu_spark.ingest.chunks import Input
-from acu_spark.ingest.dataset import SMALL_ITEMS, Dataset, block_count
+from acu_spark.ingest.dataset import Dataset, block_count, is_small
 from acu_spark.ingest.pack import pack
 from acu_spark.ingest.scales import settle_feedback
 from acu_spark.storage.runs import Manifest
@@ -74,7 +74,7 @@ def read_ratings(job: Job) -> Ratings:
     _resume(job, read, links)
     count = block_count(read.survey.rows, read.survey.users, job.settings.block_ratings)
     job.spare_gpus(read.survey.rows)
-    job.small = count == 1 and len(read.survey.item_ids) < SMALL_ITEMS
+    job.small = is_small(count, len(read.survey.item_ids))
     data = job.stage("Packing ratings", pack, read, count)
     if not read.rejected:  # Otherwise the bad rows, which lie there too, are yet to be written.
         job.engine.in_background(read.chunks.release)

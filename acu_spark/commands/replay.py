@@ -6,7 +6,7 @@ from acu_spark.blocks import map_blocks, unzip
 from acu_spark.commands.job import Job
 from acu_spark.commands.text_tables import metric_lines
 from acu_spark.errors import AcuError
-from acu_spark.evaluation.scoring import METRICS
+from acu_spark.evaluation.sums import METRICS
 from acu_spark.online import line_up
 from acu_spark.storage import files
 from acu_spark.streaming.replay import Replay, replay_one

@@ -1,9 +1,14 @@
 """Rows of metrics as the lines of a summary."""
 
 
+def _figure(row: dict) -> str:
+    error = row.get("standard_error")
+    return f"{row['value']:.4f}" + ("" if error is None else f" +-{error:.4f}")
+
+
 def metric_lines(rows: list[dict]) -> list[str]:
     """The rows of `metrics` as a text table."""
-    values = {(row["model"], row["metric"]): f"{row['value']:.4f}" for row in rows}
+    values = {(row["model"], row["metric"]): _figure(row) for row in rows}
     models, metrics = (list(dict.fromkeys(key[side] for key in values)) for side in (0, 1))
     grid = [
         ["", *metrics],

@@ -1,13 +1,14 @@
 """`train-acu`: from ratings and a core to the ACU tables."""
 
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
 from acu_spark.acus.catalogue import describe_items
 from acu_spark.acus.clustering import FEWEST_MEMBERS
-from acu_spark.acus.members import user_factors
+from acu_spark.acus.members import Members, user_factors
 from acu_spark.acus.personas import items_table
 from acu_spark.acus.stages import Clustered
 from acu_spark.algorithms.predictor import Predictor
@@ -15,26 +16,30 @@ from acu_spark.blocks import Blocks, map_blocks
 from acu_spark.commands.acu_tables import write_acus
 from acu_spark.commands.history import check_beats_means
 from acu_spark.commands.job import Job
+from acu_spark.commands.list_tables import write_catalogue, write_links, write_weights
 from acu_spark.commands.ratings import Ratings, read_ratings
 from acu_spark.commands.rehearsal import start_rehearsal
 from acu_spark.commands.select_core import select_core, write_core
 from acu_spark.commands.solvers import SOLVERS
 from acu_spark.core.marking import Core, mark_core, without_core
 from acu_spark.errors import AcuError
-from acu_spark.ingest.dataset import Dataset
+from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.ingest.numbering import match_users
 from acu_spark.paper.solver import MOST_CELLS, need_ratings
 from acu_spark.serving.stored import read_table
+from acu_spark.settings.methods import PAPER_OPTIONS
 from acu_spark.storage import files
-from acu_spark.storage.model import EARLIER, PUBLISHED
+from acu_spark.storage.lists import trend_table
+from acu_spark.storage.model import EARLIER, PUBLISHED, TRENDS
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.schemas import table_schemas
+from acu_spark.storage.users import time_lists
 from acu_spark.training.holdout import Holdout
 
 
 @dataclass(frozen=True)
 class Trained:
-    data: Dataset  # with the core marked
+    data: Dataset  # with the core marked, and the times in its blocks
     scored: Blocks[Predictor]  # the model that lacks the held-out users
     facts: dict[str, Any]  # the model's entry in the manifest
 
@@ -95,6 +100,13 @@ def _items(job: Job, data: Dataset) -> pa.Table:
     return items_table(described, data.totals.counts[:-1], data.totals.sums[:-1], scale)
 
 
+def _user_rows(
+    block: UserBlock, members: Members, item_ids: pa.Array, rated: bool, holdout: Holdout
+) -> pa.Table:
+    rows = user_factors(block, members, item_ids, rated, holdout)
+    return rows.append_column("timestamps", time_lists(block.histories))
+
+
 def prepare(job: Job) -> tuple[Ratings, pa.Table]:
     """The ratings with their core marked, and the table `items`."""
     settings = job.settings
@@ -113,11 +125,19 @@ def prepare(job: Job) -> tuple[Ratings, pa.Table]:
 def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
     settings = job.settings
     data = ratings.data
+    timed = replace(data, times=ratings.times)
+    counting = job.engine.in_background(lambda: write_links(job, timed, settings.seed))
+    write_catalogue(job, data)
     holdout = Holdout.plan(data.users, settings.seed)
     start = data if settings.start == "core" else without_core(data)
     solved = SOLVERS[settings.solver](job, start, holdout, settings.acus, settings.blocks)
+    choice = next(one for one in solved.choices if one.acus == solved.facts["acus"])
     if not settings.force:
-        check_beats_means(next(one for one in solved.choices if one.acus == solved.facts["acus"]))
+        check_beats_means(choice)
+    counted = counting.result()
+    job.write.table(TRENDS, trend_table(data.item_ids, counted.trends))
+    weigh = partial(write_weights, job, timed, counted.times.timed, choice, settings.seed)
+    weighing = job.engine.in_background(weigh)
     job.write.table("acu_quality", solved.quality())
     models = {PUBLISHED: solved.models.published, EARLIER: solved.models.earlier}
     for name, chosen in models.items():
@@ -125,13 +145,13 @@ def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
 
     found = solved.cluster(data)
     common = (data.item_ids, data.rated, holdout)
-    users = map_blocks(user_factors, data.blocks.each(), found.members.each(), *common)
+    users = map_blocks(_user_rows, timed.timed().blocks.each(), found.members.each(), *common)
     ratings.write(job, "user_factors", users)
     job.write.table("acu_core_users", found.clusters.core_users)
     schemas = table_schemas(ratings.user_type, data.item_ids.type, data.rated)
-    timed = replace(data, times=ratings.times)
     write_acus(job, timed, schemas, found, solved.describe(found, items), job.last_model)
     _tell(job, data, found)
+    weighing.result()
     job.facts["model"] = {
         "solver": settings.solver,
         "feedback": "explicit" if data.rated else "implicit",
@@ -140,10 +160,15 @@ def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
         "user_type": str(ratings.user_type),
         "item_type": str(data.item_ids.type),
         "holdout": asdict(holdout),
+        "lists": counted.facts(),
         **solved.facts,
         **{name: chosen.constants for name, chosen in models.items()},
     }
-    return Trained(data, solved.models.earlier.model, job.facts["model"])
+    if settings.solver == "paper":
+        job.facts["model"]["paper"]["settings"] = {
+            name: getattr(settings, name) for name in PAPER_OPTIONS
+        }
+    return Trained(timed.timed(), solved.models.earlier.model, job.facts["model"])
 
 
 def run(job: Job) -> None:

@@ -12,7 +12,7 @@ from acu_spark.algorithms.core_recommenders import CoreRecommender, in_parts
 from acu_spark.algorithms.metrics import Split
 from acu_spark.blocks import DEVICE, Blocks, map_blocks, pairwise_sum, unzip
 from acu_spark.device import Device
-from acu_spark.evaluation.scoring import MetricSums, full_lists
+from acu_spark.evaluation.sums import MetricSums, full_lists
 from acu_spark.ingest.dataset import UserBlock
 from acu_spark.training.samples import CORE, RANDOM, sample_orders
 

@@ -45,7 +45,7 @@ class Device(Protocol):
         """Hand back the memory that is no longer used, so that other processes can have it."""
 
     def product(self, sparse: Matrix, dense: Array) -> Array:
-        """`sparse @ dense` in float32. Over packed outer products, it is per-row Gram matrices."""
+        """`sparse @ dense` in float32."""
 
     def cross_operand(self, rows: sp.csr_array) -> Any:
         """Rows in the form that `cross` takes, which is worth keeping for several products."""
@@ -55,6 +55,40 @@ class Device(Protocol):
 
     def sampled(self, sparse: Matrix, left: Array, right: Array) -> Array:
         """`left @ right.T` at the entries of `sparse` alone, in their order, in float32."""
+
+    def grams(self, sparse: Matrix, factors: np.ndarray) -> Array:
+        """For each row, the packed sum of the outer products of its columns' host `factors`."""
+
+    def chosen_products(self, queries: Array, vectors: Array, items: Array) -> Array:
+        """The (kinds, users, places) products of (kinds, users, rank) queries with the rows of
+        `vectors` that the (users, places) `items` name."""
+
+    def pool(
+        self,
+        histories: sp.csr_array,
+        weights: np.ndarray,
+        links: sp.csr_array,
+        firsts: np.ndarray,
+        closed: np.ndarray,
+        given: np.ndarray,
+        k: int,
+    ) -> tuple[Array, Array, Array]:
+        """Sum the links of each history's items, once for each term, and pool the best items.
+
+        Args:
+            histories: (users, items + 1).
+            weights: (terms, entries) what each entry of the histories counts.
+            links: Several (items + 1, items + 1) matrices, one under another.
+            firsts: (terms,) the first row of each term's matrix.
+            closed: (items + 1,) the items that no term adds, beside those of the history.
+            given: (users, places) items that are pooled anyway.
+            k: The most items that a term adds. With 0, the pool is `given` as it is.
+
+        Returns:
+            The (users, places) pooled items, each once, with the unknown item in empty places;
+            their (terms, users, places) sums; and the (terms, users) greatest sums of any items
+            outside the histories, or 0.
+        """
 
     def posterior(self, precision: Array, linear: Array) -> tuple[Array, Array]:
         """Each row's Gaussian mean `inv(precision) @ linear`, and its second moment.

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import Device, cpu_nearest, cpu_products, cpu_top, keys
+from acu_spark.device import Device, cpu_links, cpu_nearest, cpu_products, cpu_top, keys
 from acu_spark.device.cpu_posterior import posteriors
 from acu_spark.device.jit import Rows, frozen, frozen_rows
 from acu_spark.device.panels import Panels
@@ -73,6 +73,50 @@ class Cpu(Device):
         )
         cpu_products.sample(frozen_rows(sparse), *flat, left.shape[1] + spare, out)
         return out
+
+    def grams(self, sparse: sp.csr_array, factors: np.ndarray) -> np.ndarray:
+        rank = factors.shape[1]
+        out = np.zeros((sparse.shape[0], rank * (rank + 1) // 2), np.float32)
+        if rank:
+            cpu_products.grams(frozen_rows(sparse), frozen(factors, np.float32), out)
+        return out
+
+    def chosen_products(
+        self, queries: np.ndarray, vectors: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        out = np.empty((len(queries), *items.shape), np.float32)
+        floats = frozen(queries, np.float32), frozen(vectors, np.float32)
+        cpu_links.chosen_products(*floats, frozen(items, np.int32), out)
+        return out
+
+    def pool(
+        self,
+        histories: sp.csr_array,
+        weights: np.ndarray,
+        links: sp.csr_array,
+        firsts: np.ndarray,
+        closed: np.ndarray,
+        given: np.ndarray,
+        k: int,
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        shape = len(given), given.shape[1] + len(firsts) * k
+        items = np.full(shape, len(closed) - 1, np.int32)
+        sums = np.zeros((len(firsts), *shape), np.float32)
+        peaks = np.empty((len(firsts), len(given)), np.float32)
+        table = frozen(links.indptr, np.int32), frozen(links.indices, np.int32).view(np.uint32)
+        places = cpu_links.pool(
+            frozen_rows(histories),
+            frozen(weights, np.float32),
+            (*table, frozen(links.data, np.float32)),
+            frozen(firsts, np.int64),
+            frozen(closed, np.bool_),
+            frozen(given, np.int32),
+            k,
+            items,
+            sums,
+            peaks,
+        )
+        return items[:, :places], sums[:, :, :places], peaks
 
     def posterior(self, precision: np.ndarray, linear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean = np.empty(linear.shape, np.float32)

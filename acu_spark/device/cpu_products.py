@@ -5,6 +5,7 @@ import numpy as np
 from acu_spark.device.jit import Rows, kernel, leaf
 from acu_spark.device.simd import LANES, load, multiply_add, splat, store
 
+GRAM_ROWS = 128  # whose factors are gathered at once
 BAND = 128  # columns: a panel of them stays in the fastest cache
 
 
@@ -105,3 +106,23 @@ def sample(rows: Rows, left: np.ndarray, right: np.ndarray, width: int, out: np.
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for at in range(len(source)):
         target[at] = source[at]
+
+
+@kernel
+def grams(rows: Rows, factors: np.ndarray, out: np.ndarray) -> None:
+    """Each row's packed sum of the outer products of its columns' `factors`."""
+    starts, columns, _ = rows
+    rank = factors.shape[1]
+    gathered = np.empty((GRAM_ROWS, rank), np.float32)
+    square = np.empty((rank, rank), np.float32)
+    for row in range(len(out)):
+        stop = np.int64(starts[row + 1])
+        for first in range(np.int64(starts[row]), stop, GRAM_ROWS):
+            some = gathered[: min(GRAM_ROWS, stop - first)]
+            for at in range(len(some)):
+                for factor in range(rank):
+                    some[at, factor] = factors[columns[first + at], factor]
+            np.dot(some.T, some, square)
+            for one in range(rank):
+                for other in range(one + 1):
+                    out[row, one * (one + 1) // 2 + other] += square[one, other]

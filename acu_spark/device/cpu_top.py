@@ -13,7 +13,7 @@ _ordered = leaf(ordered)
 
 
 @leaf
-def _offer(heaps: np.ndarray, row: int, score: float, index: int) -> np.float32:
+def offer(heaps: np.ndarray, row: int, score: float, index: int) -> np.float32:
     """Returns the score to reach from now on, which is -inf until the heap is full."""
     bits = np.int64(np.float32(score + np.float32(0)).view(np.int32))
     key = _ordered(bits) << 32 | (LOW - index)
@@ -34,7 +34,7 @@ def top_scores(scores: np.ndarray, heaps: np.ndarray) -> None:
                 continue
             for at in range(first, min(first + LANES, width)):
                 if line[at] >= bar:
-                    bar = _offer(heaps, row, line[at], at)
+                    bar = offer(heaps, row, line[at], at)
 
 
 @kernel
@@ -77,6 +77,6 @@ def top_products(
                     lane = first_lane(hits)
                     hits &= hits - 1
                     if not closed[panel * LANES + lane]:
-                        bars[row] = _offer(heaps, first + row, scores[lane], panel * LANES + lane)
+                        bars[row] = offer(heaps, first + row, scores[lane], panel * LANES + lane)
             if done:
                 break

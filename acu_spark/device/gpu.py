@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from functools import wraps
 from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
 
-from acu_spark.device import Device, Matrix, costs, gpu_nearest, keys, pick_device
+from acu_spark.device import Device, Matrix, costs, gpu_links, gpu_nearest, keys, pick_device
 from acu_spark.device.gpu_kernels import MOST_KEYS, MOST_POSTERIOR, Kernels
 from acu_spark.device.gpu_matrix import GpuMatrix
 from acu_spark.device.panels import Panels
@@ -123,6 +124,54 @@ class Gpu(Device):
         for part in self._steps(sparse.nnz, left.shape[1]):
             out[part] = (left[entries.rows[part]] * right[entries.columns[part]]).sum(axis=1)
         return out
+
+    def grams(self, sparse: Matrix, factors: np.ndarray) -> Any:
+        rows = self.sparse(sparse)
+        ones = replace(rows, data=self.xp.ones(rows.nnz, np.float32))
+        left, right = map(self.put, np.tril_indices(factors.shape[1]))
+        out = self.xp.zeros((rows.shape[0], len(left)), np.float32)
+        steps = self._steps(len(factors), len(left))
+        for part in steps:
+            some = self.put(factors[part])
+            out += self.product(
+                ones[:, part] if len(steps) > 1 else ones, some[:, left] * some[:, right]
+            )
+        return out
+
+    @_splitting
+    def chosen_products(self, queries: Any, vectors: Any, items: Any) -> Any:
+        out = self.xp.empty((len(queries), *items.shape), np.float32)
+        for part in self._steps(len(items), items.shape[1] * vectors.shape[1]):
+            out[:, part] = (vectors[items[part]] @ queries[:, part].transpose(1, 2, 0)).transpose(
+                2, 0, 1
+            )
+        return out
+
+    @_splitting
+    def pool(
+        self,
+        histories: sp.csr_array,
+        weights: np.ndarray,
+        links: sp.csr_array,
+        firsts: np.ndarray,
+        closed: np.ndarray,
+        given: np.ndarray,
+        k: int,
+    ) -> tuple[Any, Any, Any]:
+        width = len(closed)
+        stacked = self.sparse(links)
+        matrices = {first: stacked[first : first + width].T for first in set(firsts.tolist())}
+        terms = [matrices[first] for first in firsts.tolist()]
+        parts = []
+        for part in self._steps(len(given), width * len(terms)):
+            entries = slice(*histories.indptr[[part.start, part.stop]])
+            rows = self.sparse(histories[part])
+            parts.append(
+                gpu_links.pool(self, rows, weights[:, entries], terms, closed, given[part], k)
+            )
+        items, sums, peaks = zip(*parts, strict=True)
+        join = self.xp.concatenate
+        return join(items), join(sums, axis=1), join(peaks, axis=1)
 
     def posterior(self, precision: Any, linear: Any) -> tuple[Any, Any]:
         if linear.shape[1] > MOST_POSTERIOR:

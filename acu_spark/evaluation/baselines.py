@@ -1,7 +1,8 @@
 """The baselines: the same solver on a few real users, biases, users' means, and popularity."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -40,6 +41,13 @@ class Setup:
     scale: Scale | None  # None for implicit data
     everyone: bool  # whether it has learnt from the held-out users too
     blocks: int  # of its users
+    facts: Mapping[str, Any] = field(default_factory=dict)  # its entry in the manifest
+
+    @property
+    def name(self) -> str:
+        """Of its rows in `metrics`."""
+        learner = self.facts.get("stream", {}).get("name", "bayes")
+        return "acu" if learner == "bayes" else learner
 
     def learners(self, block: UserBlock) -> UserBlock:
         return block if self.everyone else self.holdout.having(TRAIN, block)
@@ -63,6 +71,13 @@ class Candidate:
             sparse.move_columns(split.probe, self.places, width),
         )
 
+    def restored(self, lists: np.ndarray) -> np.ndarray:
+        """Its lists, with everyone's numbers for the items."""
+        if self.places is None:
+            return lists
+        known = np.flatnonzero(self.places < len(self.model.affinity.counts) - 1)
+        return np.append(known, -1)[lists]
+
     @property
     def counts(self) -> list[int]:
         """The numbers of rows whose settings are compared, if it is yet to be tuned."""
@@ -83,6 +98,7 @@ class Material:
 
 def _draw(block: UserBlock, setup: Setup) -> tuple[UserBlock, UserBlock, Material]:
     holdout = setup.holdout
+    block = replace(block, times=None)
     training = holdout.having(TRAIN, block)
     totals = sparse.item_totals((block if setup.everyone else training).ratings)
     samples = [Sample.of(training, name, setup.acus, holdout.seed) for name in SAMPLES]

@@ -10,7 +10,7 @@ from acu_spark import ids
 from acu_spark.algorithms import sparse
 from acu_spark.blocks import Blocks, unzip
 from acu_spark.errors import AcuError
-from acu_spark.rows import ITEM, RATING, TIME, USER, check
+from acu_spark.rows import ITEM, RATING, TIME, USER, check, others_in
 
 EXAMPLES = 3
 SAMPLE_USERS = 1 << 14  # whose ids set the bounds of the blocks
@@ -26,6 +26,7 @@ class Rows:
     items: np.ndarray
     ratings: np.ndarray | None
     times: np.ndarray | None  # in seconds, and NaN where there is none
+    others: pa.Table | None = None  # the columns that are only carried along
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Survey:
     faults: dict[str, int]  # how many bad rows there are for each reason
     examples: list[dict[str, str | None]]
     odd_times: list[str]  # an example of a time that could not be read, if there is one
+    others: pa.Table  # `Rows.others`, without any row
 
     def __add__(self, other: "Survey") -> "Survey":
         both = pa.concat_tables([self.sample, other.sample])
@@ -85,6 +87,7 @@ class Input:
     survey: Survey
     user_type: pa.DataType
     item_type: pa.DataType
+    others: tuple[str, ...] = ()  # the input's names for `Rows.others`
 
     @property
     def item_ids(self) -> pa.Array:
@@ -140,6 +143,8 @@ def _check(table: pa.Table) -> tuple[Chunk, pa.Table, Survey]:
     rows = Rows(
         users.dictionary, users.indices.to_numpy(), items.indices.to_numpy(), ratings, times
     )
+    if others := others_in(good):
+        rows = replace(rows, others=good.select(others))
     chunk = Chunk(rows, items.dictionary, ids.hashes(users.dictionary))
     counts = np.bincount(rows.users, minlength=len(rows.user_ids))
     sample = pa.table({USER: rows.user_ids, "hash": chunk.hashes, "rows": counts})
@@ -155,6 +160,7 @@ def _check(table: pa.Table) -> tuple[Chunk, pa.Table, Survey]:
         faults={one["values"]: one["counts"] for one in reasons},
         examples=checked.bad[:EXAMPLES].to_pylist(),
         odd_times=checked.odd_times.sort()[:1].to_pylist(),
+        others=good.select(others).schema.empty_table(),
     )
     return chunk, checked.bad, survey
 

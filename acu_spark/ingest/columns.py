@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 
 from acu_spark.errors import AcuError
-from acu_spark.rows import ITEM, RATING, TIME, USER
+from acu_spark.rows import ITEM, RATING, TIME, USER, other
 from acu_spark.settings import Settings, flag
 
 TITLE, GENRES = "title", "genres"
@@ -49,6 +49,7 @@ OPTION = {
     TITLE: "title_column",
 }
 LINKS = {USER: "1", ITEM: "2"}  # who links to whom, whatever the header says
+LONGEST_TEXT = 300  # characters that are kept of an item's other columns
 # What pandas and R add when they save a table, and Spark when it reads JSON.
 BOOKKEEPING = {"", "index", "indexlevel0", "unnamed0", "corruptrecord"}
 
@@ -116,6 +117,18 @@ def spare(names: Sequence[str], places: Mapping[str, int]) -> list[int]:
         for at, name in enumerate(names)
         if at not in places.values() and plain(name) not in BOOKKEEPING
     ]
+
+
+def number_others(
+    names: Sequence[str], places: Mapping[str, int], known: list[str]
+) -> dict[str, int]:
+    """The `spare` columns by `rows.other`. `known` gains the names that other files lacked."""
+    found = {}
+    for at in spare(names, places):
+        name = names[at] if names[at] not in names[:at] else f"{names[at]}_{at + 1}"
+        known += [name] * (name not in known)
+        found[other(known.index(name))] = at
+    return dict(sorted(found.items(), key=lambda item: int(item[0].partition("_")[2])))
 
 
 def implicit_notes(names: Sequence[str], places: Mapping[str, int], label: str) -> list[str]:
@@ -192,10 +205,15 @@ def item_columns(names: Sequence[str], chosen: Mapping[str, str], label: str) ->
     return {ITEM: keys[0], **found}
 
 
+def other_item_column(name: str) -> str:
+    """A name that is not that of a role."""
+    return f"{name}_" if name in (ITEM, TITLE, GENRES) else name
+
+
 def check_no_users(names: Sequence[str], chosen: Mapping[str, str], label: str) -> None:
     """A list of items to allow or deny serves every user, whatever else its rows say."""
     if len(names) > 1 and (users := candidates(names, USER, chosen)):
         raise AcuError(
             f"{label} has the user column {names[users[0]]!r}, but its items would be allowed or "
-            "denied for everyone. Give a table of item ids alone."
+            "denied for everyone. Give a table of item ids alone, or give this one as --exclude."
         )

@@ -11,9 +11,10 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
+from acu_spark.algorithms.lists.histories import Histories
 from acu_spark.algorithms.rating_model import Scale
 from acu_spark.algorithms.sparse import ItemTotals
-from acu_spark.blocks import Blocks, Engine, send_blocks, unzip
+from acu_spark.blocks import Blocks, Engine, map_blocks, send_blocks, unzip
 
 BLOCK_RATINGS = 1_300_000  # the most that a block aims to hold
 BLOCK_USERS = 36_000
@@ -35,6 +36,7 @@ class UserBlock:
     hashes: np.ndarray  # (users,) from which everything random about a user is drawn
     ratings: sp.csr_array  # (users, items + 1); the last column is for unknown items
     core_ranks: np.ndarray | None = None  # (users,) from 1, and 0 outside the core
+    times: np.ndarray | None = None  # of each rating, in the stages that need them; see `timed`
 
     @classmethod
     def of(cls, user_ids: pa.Array, ratings: sp.csr_array) -> "UserBlock":
@@ -44,11 +46,13 @@ class UserBlock:
     def stack(cls, blocks: Iterable["UserBlock"]) -> "UserBlock":
         parts = list(blocks)
         ranks = [part.core_ranks for part in parts if part.core_ranks is not None]
+        histories = Histories.stack([part.histories for part in parts])
         return cls(
             pa.concat_arrays([part.ids for part in parts]),
             np.concatenate([part.hashes for part in parts]),
-            sparse.stack([part.ratings for part in parts]),
+            histories.ratings,
             np.concatenate(ranks) if ranks else None,
+            histories.times,
         )
 
     @property
@@ -63,7 +67,22 @@ class UserBlock:
         """`rows` are positions, or a mask."""
         rows = np.arange(self.size)[rows]
         ranks = None if self.core_ranks is None else self.core_ranks[rows]
-        return UserBlock(self.ids.take(rows), self.hashes[rows], self.ratings[rows], ranks)
+        some = self.histories.take(rows)
+        return UserBlock(self.ids.take(rows), self.hashes[rows], some.ratings, ranks, some.times)
+
+    def keep(self, entries: np.ndarray) -> "UserBlock":
+        """With only the ratings that a mask marks, and the users who have any."""
+        kept = self.histories.keep(entries)
+        users = replace(self, ratings=kept.ratings, times=kept.times)
+        return users.take(sparse.row_counts(kept.ratings) > 0)
+
+    @property
+    def histories(self) -> Histories:
+        return Histories(self.ratings, self.times)
+
+    def keys(self, seed: int) -> np.ndarray:
+        """A uint64 for each user, which orders those of their events that tie."""
+        return (ids.uniform(self.hashes, seed, 8) * 2.0**53).astype(np.uint64)
 
 
 @dataclass(frozen=True)
@@ -106,8 +125,19 @@ class Dataset:
     def of_matrix(cls, engine: Engine, ratings: sp.csr_array, rated: bool) -> "Dataset":
         """A (users, items + 1) matrix as one block, with positions for ids."""
         user_ids = pa.array(np.arange(ratings.shape[0]))
-        blocks = engine.distribute([UserBlock.of(user_ids, ratings)])
-        return cls.store(blocks, pa.array(np.arange(ratings.shape[1] - 1)), rated)
+        return cls.of_block(engine, UserBlock.of(user_ids, ratings), rated)
+
+    @classmethod
+    def of_block(cls, engine: Engine, users: UserBlock, rated: bool) -> "Dataset":
+        """One block, with positions for the items' ids."""
+        item_ids = pa.array(np.arange(users.ratings.shape[1] - 1))
+        return cls.store(engine.distribute([users]), item_ids, rated)
+
+    def timed(self) -> "Dataset":
+        """The same, with the `times` inside the blocks."""
+        if not self.times:
+            return self
+        return replace(self, blocks=map_blocks(_with_times, self.blocks.each(), self.times.each()))
 
     def with_blocks(self, blocks: Blocks[UserBlock]) -> "Dataset":
         """Other users or ratings, over the same items."""
@@ -148,8 +178,7 @@ class Dataset:
 
     @property
     def small(self) -> bool:
-        """Whether whole stages should run inside one task."""
-        return self.blocks.count == 1 and self.items < SMALL_ITEMS
+        return is_small(self.blocks.count, self.items)
 
     def for_tasks(self) -> Blocks[UserBlock]:
         """The blocks in runs that a task can hold at once, for a step of the fit.
@@ -166,11 +195,20 @@ class Dataset:
         return send_blocks(self.blocks.count, _route, tables.each(), np.array(self.bounds))
 
 
+def _with_times(block: UserBlock, times: np.ndarray | None) -> UserBlock:
+    return block if times is None else replace(block, times=np.fmax(times, -np.inf))
+
+
 def _route(table: pa.Table, bounds: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
     users = table["user"].to_numpy()
     blocks = np.searchsorted(bounds, users, "right") - 1
     table = table.append_column("row", pa.array(users - bounds[blocks]))
     return enumerate(table.take(rows) for rows in group(blocks, len(bounds) - 1))
+
+
+def is_small(blocks: int, items: int) -> bool:
+    """Whether whole stages should run inside one task."""
+    return blocks == 1 and items < SMALL_ITEMS
 
 
 def block_count(ratings: int, users: float, block_ratings: int | None = None) -> int:

@@ -22,7 +22,7 @@ from acu_spark.ingest.frames import FILE_PATH, file_reader, filtered, union
 from acu_spark.ingest.layout import SAMPLE_ROWS, Hints, Layout, layout_of
 from acu_spark.ingest.locate import Located
 from acu_spark.ingest.records import SURPLUS
-from acu_spark.ingest.source import Source
+from acu_spark.ingest.source import Source, Wanted
 from acu_spark.ingest.splitting import split_partition
 from acu_spark.ingest.text import Head, read_head
 from acu_spark.rows import FAULT, FILE, ITEM, NULL_WORDS, RATING, USER
@@ -243,10 +243,11 @@ def _rows(
     group: Group,
     places: dict[str, int],
     encoding: str,
-    where: str | None,
-    traced: bool,
+    wanted: Wanted,
 ) -> DataFrame:
     layout = group.layout
+    where = wanted.where
+    traced = wanted.traced
     frame = _cells(spark, group, {0, *places.values()}, bool(where), encoding, traced)
     ids = (places[USER], places[ITEM])
     cells = {at: F.col(f"c{at}") for at in range(len(layout.names))}
@@ -282,15 +283,18 @@ def read(
     source: Located,
     hints: Hints,
     encoding: str,
-    feedback: str,
-    where: str | None,
+    wanted: Wanted,
 ) -> Source:
+    feedback = wanted.feedback
+    others: list[str] = []
     frames = {}
     notes = []
     for group in groups_of(source.paths, hints, encoding):
         places = rating_places(group, hints, feedback)
-        frames[group.paths[0]] = _rows(spark, group, places, encoding, where, source.traced)
         notes += _notes(group, places, feedback, source.name)
+        if wanted.others:
+            places |= columns.number_others(group.layout.names, places, others)
+        frames[group.paths[0]] = _rows(spark, group, places, encoding, wanted)
     if not frames:
         raise AcuError(f"There are no rows in {source.name}.")
-    return Source(union(frames), source.name, True, tuple(dict.fromkeys(notes)))
+    return Source(union(frames), source.name, True, tuple(dict.fromkeys(notes)), tuple(others))

@@ -9,7 +9,7 @@ from pyspark.sql import functions as F
 from pyspark.sql import types as T
 
 from acu_spark.errors import AcuError
-from acu_spark.rows import FAULT
+from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.spark.names import spark_path
 from acu_spark.spark.session import reason
 from acu_spark.storage import files
@@ -50,7 +50,7 @@ def _described(frame: DataFrame) -> str:
         f"{field.name} as "
         + ("numbers" if isinstance(field.dataType, T.NumericType) else field.dataType.typeName())
         for field in frame.schema
-        if field.name != FAULT
+        if field.name in (USER, ITEM, RATING, TIME)
     )
 
 

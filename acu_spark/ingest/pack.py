@@ -1,6 +1,7 @@
 """Bring each user's rows together: by ranges of ids for training, and by hash for serving."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -48,7 +49,7 @@ def _cut(
             piece = Rows(
                 user_ids.take(members[block]), users, items[rows.items[chosen]], ratings, times
             )
-            yield block, piece
+            yield block, replace(piece, others=rows.others.take(chosen)) if rows.others else piece
 
 
 def by_hash(read: Input, count: int) -> Blocks[Rows]:
@@ -77,6 +78,7 @@ def joined(pieces: Iterator[Rows]) -> Rows | None:
         np.concatenate([part.items for part in parts]),
         np.concatenate(ratings) if ratings else None,
         np.concatenate(times) if times else None,
+        pa.concat_tables(part.others for part in parts) if parts[0].others else None,
     )
 
 

@@ -5,13 +5,14 @@ from dataclasses import replace
 
 import pyarrow as pa
 from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
 
 from acu_spark.errors import AcuError
 from acu_spark.ingest import columns, delimited, items, typed, users
 from acu_spark.ingest.frames import union
 from acu_spark.ingest.layout import Content, Hints
 from acu_spark.ingest.locate import Located
-from acu_spark.ingest.source import MAIN_INPUTS, Source
+from acu_spark.ingest.source import MAIN_INPUTS, Source, Wanted
 from acu_spark.settings import Settings, flag
 
 
@@ -29,9 +30,9 @@ class SparkInputs:
     def has(self, name: str) -> bool:
         return name in self.sources
 
-    def ratings(self, name: str, feedback: str) -> Source:
+    def ratings(self, name: str, feedback: str, others: bool = False) -> Source:
         """`feedback` is a choice of the option of that name, or "pairs" for ids alone."""
-        return self._read(name, "ratings", feedback)
+        return self._read(name, "ratings", feedback, others)
 
     def links(self, name: str) -> Source:
         """Links between users: the first column as `user_id`, and the second as `item_id`."""
@@ -48,7 +49,7 @@ class SparkInputs:
         return users.with_user_ids(frame, hints.chosen, self._label(name))
 
     def items(self, name: str) -> pa.Table | None:
-        """`item_id, title, genres`, or None if there is no such input."""
+        """`item_id, title, genres` and the other columns as text; None if there is no input."""
         if self.has(name) and name not in self._listed:
             self._listed[name] = self._read_items(name)
         return self._listed.get(name)
@@ -66,18 +67,15 @@ class SparkInputs:
             return typed.open_frames(self.spark, source, flag(name))
         return {self._label(name): source}
 
-    def _read(self, name: str, content: Content, feedback: str) -> Source:
+    def _read(self, name: str, content: Content, feedback: str, others: bool = False) -> Source:
         source = self.sources[name]
         hints = self._hints(name, content)
         where = self.settings.where if name == "ratings" else None
+        wanted = Wanted(feedback, where, isinstance(source, Located) and source.traced, others)
         if isinstance(source, Located) and source.format == "text":
-            read = delimited.read(
-                self.spark, source, hints, self.settings.encoding, feedback, where
-            )
+            read = delimited.read(self.spark, source, hints, self.settings.encoding, wanted)
         else:
-            traced = isinstance(source, Located) and source.traced
-            frames = self._frames(name)
-            read = typed.read(frames, self._label(name), hints.chosen, feedback, where, traced)
+            read = typed.read(self._frames(name), self._label(name), hints.chosen, wanted)
         skipped = source.notes if isinstance(source, Located) else ()
         return replace(read, notes=(*skipped, *read.notes))
 
@@ -95,10 +93,12 @@ class SparkInputs:
             places = columns.item_columns(frame.columns, hints.chosen, part)
             if name != "items":
                 columns.check_no_users(frame.columns, hints.chosen, part)
-            rows = typed.numbered(frame).select(*(f"c{at}" for at in places.values())).collect()
-            if rows:
-                found = {role: [row[at] for row in rows] for at, role in enumerate(places)}
+            named = {role: F.col(f"c{at}") for role, at in places.items()}
+            if name == "items":
+                named |= typed.other_texts(frame, places)
+            if rows := typed.numbered(frame).select(*named.values()).collect():
+                found = {role: [row[at] for row in rows] for at, role in enumerate(named)}
                 tables.append(items.tidy(pa.table(found), part))
         if not tables:
             raise AcuError(f"There are no rows in {label}.")
-        return pa.concat_tables(tables)
+        return pa.concat_tables(tables, promote_options="default")

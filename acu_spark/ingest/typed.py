@@ -13,7 +13,7 @@ from acu_spark.ingest import columns, footers, shapes, values
 from acu_spark.ingest.frames import FILE_PATH, file_reader, filtered, union
 from acu_spark.ingest.layout import SAMPLE_ROWS
 from acu_spark.ingest.locate import Located
-from acu_spark.ingest.source import Source
+from acu_spark.ingest.source import Source, Wanted
 from acu_spark.rows import FAULT, FILE, ITEM, RATING, TIME, USER
 from acu_spark.spark.names import spark_path
 from acu_spark.spark.session import reason
@@ -86,6 +86,21 @@ def _simple(column: Column, kind: T.DataType, role: str) -> Column:
     return column if timely or isinstance(kind, T.NumericType) else column.cast("string")
 
 
+def other_texts(frame: DataFrame, places: Mapping[str, int]) -> dict[str, Column]:
+    """The simple columns and lists that have no role in a table of items, as short texts."""
+    texts = {}
+    for at in columns.spare(frame.columns, places):
+        kind = frame.schema[at].dataType
+        text = F.col(f"c{at}")
+        if isinstance(kind, T.ArrayType) and isinstance(kind.elementType, T.StringType):
+            text = F.array_join(text, "|")
+        elif not isinstance(kind, T.AtomicType) or isinstance(kind, T.BinaryType):
+            continue
+        name = columns.other_item_column(frame.columns[at])
+        texts[name] = F.substring(text.cast("string"), 1, columns.LONGEST_TEXT)
+    return texts
+
+
 def _places(
     frame: DataFrame, chosen: Mapping[str, str], feedback: str, label: str
 ) -> dict[str, int]:
@@ -113,12 +128,12 @@ def read(
     frames: Mapping[str, DataFrame],
     label: str,
     chosen: Mapping[str, str],
-    feedback: str,
-    where: str | None,
-    traced: bool = False,
+    wanted: Wanted,
 ) -> Source:
     """The rows that pass --where, under the names in `acu_spark.rows`."""
+    feedback = wanted.feedback
     standard = {}
+    others: list[str] = []
     notes = []
     for part, frame in frames.items():
         places = _places(frame, chosen, feedback, part)
@@ -126,13 +141,16 @@ def read(
         selected = [
             _simple(F.col(f"c{at}"), kinds[at], role).alias(role) for role, at in places.items()
         ]
-        selected += [F.col(FILE_PATH).alias(FILE)] if traced else []
+        selected += [F.col(FILE_PATH).alias(FILE)] if wanted.traced else []
+        if wanted.others:
+            spare = columns.number_others(frame.columns, places, others)
+            selected += [F.col(f"c{at}").alias(name) for name, at in spare.items()]
         faulty = F.lit(False)
         if CORRUPT in frame.columns:
             faulty = F.col(CORRUPT).isNotNull()
             corrupt = F.col(f"c{frame.columns.index(CORRUPT)}").isNotNull()
             selected.append(F.when(corrupt, "the line is not valid JSON").alias(FAULT))
-        standard[part] = numbered(filtered(frame, where, faulty)).select(*selected)
+        standard[part] = numbered(filtered(frame, wanted.where, faulty)).select(*selected)
         if feedback == "auto" and RATING not in places:
             notes += columns.implicit_notes(frame.columns, places, label)
-    return Source(union(standard), label, notes=tuple(dict.fromkeys(notes)))
+    return Source(union(standard), label, notes=tuple(dict.fromkeys(notes)), others=tuple(others))

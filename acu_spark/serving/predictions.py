@@ -1,16 +1,18 @@
-"""A rating for each pair of a user and an item."""
+"""A rating and a list score for each pair of a user and an item."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse as sp
 
-from acu_spark import ids
-from acu_spark.algorithms.predictor import Predictor
+from acu_spark.algorithms.lists.acu import AcuLists
+from acu_spark.algorithms.lists.blend import Blend
 from acu_spark.device import Device
 from acu_spark.ingest.chunks import Rows
 from acu_spark.ingest.pack import joined
+from acu_spark.serving.histories import look_up
+from acu_spark.storage.lists import for_users
 from acu_spark.storage.model import with_state
 from acu_spark.storage.users import Users
 
@@ -19,17 +21,17 @@ FLAGS = ("unknown_user", "unknown_item")
 
 def predict_bucket(
     device: Device,
-    model: Predictor,
+    lists: Blend | AcuLists,
     pairs: Iterator[Rows],
     item_ids: pa.Array,
     places: np.ndarray,
     histories: Iterator[Users],
 ) -> Iterator[tuple[int, pa.Table]]:
-    """Rows of `predictions`, with the `FLAGS`.
+    """Rows of `predictions`, and then the pairs' other columns.
 
     Args:
         device: Where to compute.
-        model: What predicts.
+        lists: What scores, and whose model predicts.
         pairs: A bucket's rows, which point to `item_ids`.
         item_ids: The items of all the pairs.
         places: The model's number for each of them.
@@ -38,20 +40,28 @@ def predict_bucket(
     rows = joined(pairs)
     if not rows:
         return
+    model = lists.model
     width = len(model.popularity)
-    unknown = Users(pa.nulls(1, pa.string()), sp.csr_array((1, width)))
-    everyone = Users.stack([*histories, unknown])
-    found = ids.positions(rows.user_ids, everyone.ids[:-1])
-    asked = everyone.take(found)
+    groups = list(histories)
+    asked, unknown = look_up(rows.user_ids, groups, width)
+    remembered = asked
+    if asked.vectors is not None:  # A stream's learner folds a given history in as it is.
+        groups = [replace(one, times=None) if one.vectors is None else one for one in groups]
+        remembered = look_up(rows.user_ids, groups, width)[0]
     order = np.lexsort((rows.items, rows.users))
     users = rows.users[order]
-    items = rows.items[order]
-    predicted = with_state(model, asked).predict(device, asked.histories, users, places[items])
+    items = places[rows.items[order]]
+    scores = for_users(lists, remembered).pair_scores(device, asked.timed, users, items)
+    predicted = scores
+    if model.rates:
+        predicted = with_state(model, remembered).predict(device, asked.histories, users, items)
     table = {
         "user_id": rows.user_ids.take(users),
-        "item_id": item_ids.take(items),
+        "item_id": item_ids.take(rows.items[order]),
         "prediction": predicted,
-        "unknown_user": (found == len(everyone.ids) - 1)[users],
-        "unknown_item": places[items] == width - 1,
+        "score": scores.astype(np.float32),
+        "unknown_user": unknown[users],
+        "unknown_item": items == width - 1,
     }
-    yield 0, pa.table(table)
+    others = rows.others.take(order) if rows.others else pa.table({})
+    yield 0, pa.table(table | dict(zip(others.column_names, others.columns, strict=True)))

@@ -32,15 +32,16 @@ def stored_table(spark: SparkSession, model: StoredModel, name: str, *columns: s
 def need_trained(model: StoredModel) -> None:
     if model.stream:
         raise AcuError(
-            "A model from update has no core and no held-out users. Give this command the "
-            "model that the stream started from; the stream's own scores are in `metrics`."
+            "A model from update has no core and no held-out users. Give this option the "
+            "model that the stream started from."
         )
 
 
-def trained_rows(spark: SparkSession, model: StoredModel) -> DataFrame:
+def trained_rows(spark: SparkSession, model: StoredModel, times: bool = True) -> DataFrame:
     """The histories and core ranks in a trained model's `user_factors`."""
     need_trained(model)
-    return stored_table(spark, model, "user_factors", "user_id", "item_ids", "ratings", "core_rank")
+    columns = ["user_id", "item_ids", "ratings", "core_rank", *["timestamps"] * times]
+    return stored_table(spark, model, "user_factors", *columns)
 
 
 def trained_users(engine: SparkEngine, model: StoredModel, rows: DataFrame) -> Blocks[UserBlock]:

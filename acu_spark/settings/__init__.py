@@ -7,6 +7,7 @@ from typing import Any
 
 from acu_spark.errors import AcuError
 from acu_spark.settings.commands import BATCH, READ, SERVE, TRAIN, WRITE
+from acu_spark.settings.lists import ListSettings
 from acu_spark.settings.methods import MethodSettings
 from acu_spark.settings.operations import OperationSettings
 from acu_spark.settings.option import (
@@ -63,16 +64,9 @@ class FileSettings:
 
 
 @dataclass(frozen=True)
-class Settings(StreamSettings, SegmentSettings, MethodSettings, OperationSettings, FileSettings):
-    top: int = option_field(
-        10, ("recommend", "replay", "update"), "Items in each user's list.", parse=whole(1, 10_000)
-    )
-    include_seen: bool = option_field(
-        False, ("recommend",), "Also list items that the user has rated."
-    )
-    allow: str | None = option_field(None, ("recommend",), "Item ids: list only these.", "INPUT")
-    deny: str | None = option_field(None, ("recommend",), "Item ids: never list these.", "INPUT")
-
+class Settings(
+    StreamSettings, ListSettings, SegmentSettings, MethodSettings, OperationSettings, FileSettings
+):
     feedback: str = choice_field(
         "auto explicit implicit", READ, "Implicit data has no ratings, or ignores them."
     )

@@ -5,6 +5,7 @@ from typing import Any
 
 from acu_spark.errors import AcuError
 from acu_spark.settings.commands import SELECT, TRAIN
+from acu_spark.settings.lists import EVALUATE
 from acu_spark.settings.option import (
     Parser,
     choice_field,
@@ -16,8 +17,10 @@ from acu_spark.settings.option import (
 
 LINEAR = ("informative", "degree", "random", "resource", "long-tail")  # these need no neighbours
 METHODS = " ".join(["rank", "frequency", *LINEAR, "trust", "trust-long-tail"])
-EVALUATE = ("condense", "evaluate")
+FROM_CORE = ("user-cf", "knnmd", "diffusion")  # the recommenders that use only the core
 PAPER = (*TRAIN, "reproduce")
+PAPER_ONLY = "iterations block_rank batch_users alpha beta eta item_penalty user_penalty"
+PAPER_OPTIONS = ("blocks", "start", *PAPER_ONLY.split())  # all that the paper solver reads
 
 
 def _paper(default: float | None, help: str, parse: Parser) -> Any:
@@ -82,9 +85,9 @@ class MethodSettings:
     user_penalty: float = _paper(0.0, "gamma, which shrinks the user vectors.", number())
 
     recommender: str = choice_field(
-        "acu user-cf knnmd diffusion",
+        " ".join(["blend", "acu", *FROM_CORE]),
         (*EVALUATE, "recommend"),
-        "Recommend from the ACUs, or by a method that uses only the real core users.",
+        "Recommend by the blend of all signals, from the ACUs alone, or from the real core users.",
     )
     paper_metrics: bool = option_field(
         False, EVALUATE, "Also measure the ACU paper's two errors (its Algorithms 2 and 4)."

@@ -20,7 +20,15 @@ MARK = "Published by acu-spark."  # the comment of each table, by which a later 
 _NAMES = {
     *TABLES,
     *(f"holdout_{name}" for name in TABLES),
-    *("bad_events", "curves", "core_curve", "paper_errors"),
+    *(
+        "bad_events",
+        "event_files",
+        "rating_totals",
+        "pending_events",
+        "curves",
+        "core_curve",
+        "paper_errors",
+    ),
     *("table_1", "training_errors", "spectra", "memory", "information_core"),
 }
 # Names that are used once: a stream's numbered tables, and the drafts of older releases.

@@ -76,7 +76,7 @@ class SparkBlocks(Blocks[T]):
         """The plain rows of values that are Arrow tables."""
         blocks = self._produced()
         work = partial(tasks.plain, blocks.producer, schema)
-        return blocks._mapped(work, from_arrow_schema(schema))
+        return blocks._mapped(work, from_arrow_schema(schema, prefer_timestamp_ntz=True))
 
     def merged(self, run: int | None) -> Blocks[T]:
         if run == 1 or self.count == 1:

@@ -60,10 +60,22 @@ def _read(path: str, keys: np.ndarray) -> list[pa.Table]:
     return [rows.filter(pa.array(np.isin(rows[KEY].to_numpy(), keys)))]
 
 
+def as_layer(rows: pa.Table, layer: int, schema: pa.Schema) -> pa.Table:
+    """A column that an earlier format lacks is null."""
+    columns = [
+        rows[name] if name in rows.column_names else pa.nulls(len(rows)) for name in schema.names
+    ]
+    return (
+        pa.table(columns, schema.names)
+        .cast(schema)
+        .append_column(LAYER, pa.repeat(layer, len(rows)))
+    )
+
+
 def look_up(segments: Sequence[str], keys: np.ndarray, schema: pa.Schema) -> list[pa.Table]:
     """The rows with these sorted keys in each segment, oldest first, with their `LAYER`."""
     return [
-        rows.select(schema.names).cast(schema).append_column(LAYER, pa.repeat(layer, len(rows)))
+        as_layer(rows, layer, schema)
         for layer, table in enumerate(segments)
         for path in _parts(table)
         for rows in _read(path, keys)

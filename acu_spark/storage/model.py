@@ -21,8 +21,10 @@ from acu_spark.storage.users import Users, from_lists, to_lists
 
 PUBLISHED = "item_factors"
 EARLIER = "holdout_item_factors"  # of the model that lacks the held-out users
+LINKS, TRENDS, WEIGHTS, CATALOGUE = "item_links", "item_trends", "blend_weights", "catalogue"
+LIST_TABLES = (LINKS, TRENDS, WEIGHTS, CATALOGUE)
 # All that `load` reads to serve a history. None of them holds a user's id or history.
-SERVING_TABLES = (PUBLISHED, "items", "acus", "acu_factors", "segments")
+SERVING_TABLES = (PUBLISHED, "items", "acus", "acu_factors", "segments", *LIST_TABLES)
 TOTALS = "rating_totals"  # a stream's exact sums, which would give single ratings away
 
 
@@ -88,9 +90,6 @@ class StoredModel:
     def item_ids(self) -> pa.Array:
         return _item_arrays(self.tables[PUBLISHED])[0]
 
-    def titles(self) -> pa.Array:
-        return files.read_table(self.tables["items"], ["title"])["title"].combine_chunks()
-
     def _learnt(self) -> tuple[Learner, State, np.ndarray]:
         """A stream's learner, its state without users, and each item's count of ratings."""
         stream = self.stream
@@ -102,12 +101,20 @@ class StoredModel:
         return stream.learner(self.rated), State(Scale(**stream.scale), items, shared), counts
 
     def learning(self) -> tuple[Learner, State, Arrays]:
-        """The same, with each item's count and sum of ratings. A serving export has no sums."""
+        """The same, with each item's count, sum and trends. A serving export lacks those."""
         learner, state, counts = self._learnt()
-        sums = _item_arrays(self.tables[PUBLISHED])[1].get(TOTAL)  # Format 1 keeps them there.
-        if sums is None:
-            sums = files.read_table(self.tables[TOTALS])[TOTAL].to_numpy()
-        return learner, state, {COUNT: counts, TOTAL: sums}
+        if TOTALS not in self.tables:  # Format 1 keeps the sums among the item factors.
+            return (
+                learner,
+                state,
+                {COUNT: counts, TOTAL: _item_arrays(self.tables[PUBLISHED])[1][TOTAL]},
+            )
+        totals = files.read_table(self.tables[TOTALS]).drop_columns(["item_id"])
+        return (
+            learner,
+            state,
+            {COUNT: counts, **{name: totals[name].to_numpy() for name in totals.column_names}},
+        )
 
     def predictor(self, table: str = PUBLISHED) -> Predictor:
         if not self.stream:

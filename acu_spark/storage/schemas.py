@@ -30,12 +30,19 @@ def table_schemas(user: pa.DataType, item: pa.DataType, rated: bool) -> dict[str
             "similarity": _FLOAT,
         },
         "user_acus": {"user_id": user, "acu_id": _INT, "distance": _FLOAT},
-        "user_factors": {**history, "role": _TEXT, "core_rank": _INT, "factors": _VECTOR},
+        "user_factors": {
+            **history,
+            "role": _TEXT,
+            "core_rank": _INT,
+            "factors": _VECTOR,
+            "timestamps": pa.list_(_DOUBLE),
+        },
         "user_state": {
             "user_key": _LONG,
             **history,
             "timestamps": pa.list_(_DOUBLE),
             "factors": _VECTOR,
+            "streamed": pa.list_(pa.bool_()),
         },
         "acu_ratings": {
             "acu_id": _INT,
@@ -45,7 +52,15 @@ def table_schemas(user: pa.DataType, item: pa.DataType, rated: bool) -> dict[str
             "support": _INT,
             "observed_mean": _DOUBLE,
         },
-        "predictions": {**pair, "prediction": _DOUBLE},
+        "item_links": {"kind": _TEXT, "item_id": item, "linked_id": item, "weight": _FLOAT},
+        "predictions": {
+            **pair,
+            "prediction": _DOUBLE,
+            "score": _FLOAT,
+            "unknown_user": pa.bool_(),
+            "unknown_item": pa.bool_(),
+        },
+        "audiences": {"item_id": item, "user_id": user, "rank": _INT, "score": _FLOAT},
         "recommendations": {**pair, "rank": _INT, "score": _FLOAT, "title": _TEXT, "source": _TEXT},
     }
     schemas = {name: pa.schema(fields) for name, fields in columns.items()}

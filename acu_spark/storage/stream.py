@@ -35,6 +35,7 @@ class Stream:
     query: str = ""  # what numbers the batches
     batch: int = -1  # the last that was learnt
     unrefreshed: int = 0  # batches since the ACUs were refreshed
+    newest: float = 0.0  # the latest time of an event
     counts: dict[str, int] = field(default_factory=dict)
     sums: dict[str, list[float]] = field(default_factory=dict)  # for `metrics.finish`
 

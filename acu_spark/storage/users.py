@@ -10,6 +10,7 @@ import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
+from acu_spark.algorithms.lists.histories import Histories
 from acu_spark.storage.keyed import KEY, keys_of
 
 
@@ -21,6 +22,27 @@ def to_lists(matrix: np.ndarray) -> pa.Array:
 def from_lists(column: pa.ChunkedArray) -> np.ndarray:
     values = pc.list_flatten(column).to_numpy()
     return values.reshape(len(column), len(values) // max(len(column), 1))
+
+
+def time_lists(histories: Histories) -> pa.Array:
+    """The column `timestamps`: null where a time is not known, and all null without times."""
+    if histories.times is None:
+        return pa.nulls(len(histories), pa.list_(pa.float64()))
+    moments = pa.array(histories.times, mask=np.isinf(histories.times))
+    return pa.ListArray.from_arrays(histories.ratings.indptr.astype(np.int32), moments)
+
+
+def streamed_entries(rows: pa.Table) -> np.ndarray:
+    """The marks of a segment's rows. In format 1, only the stream's own events have times."""
+    marked = (
+        rows["streamed"]
+        .is_valid()
+        .to_numpy()
+        .repeat(pc.list_value_length(rows["item_ids"]).to_numpy())
+    )
+    marks = pc.list_flatten(rows["timestamps"]).is_valid().to_numpy().copy()
+    marks[marked] = pc.list_flatten(rows["streamed"]).to_numpy()
+    return marks
 
 
 @dataclass(frozen=True)
@@ -36,12 +58,32 @@ class Users:
         times, vectors = (one if one is None else one[rows] for one in (self.times, self.vectors))
         return Users(self.ids.take(rows), self.histories[rows], times, vectors)
 
+    @property
+    def timed(self) -> Histories:
+        return Histories(self.histories, None if self.times is None else self.times.data)
+
+    def widened(self, width: int) -> "Users":
+        """Over further items, if none of the histories has an unknown one."""
+        if width == self.histories.shape[1]:
+            return self
+        histories = sparse.widen(self.histories, width)
+        times = None if self.times is None else sparse.refill(histories, self.times.data)
+        return Users(self.ids, histories, times, self.vectors)
+
+    def oldest_first(self) -> "Users":
+        if self.times is None:
+            return self
+        rows = self.histories
+        order = np.lexsort((self.times.data, sparse.entry_rows(rows)))
+        counts = sparse.row_counts(rows)
+        rows = sparse.from_counts(counts, rows.indices[order], rows.data[order], rows.shape[1])
+        return Users(self.ids, rows, sparse.refill(rows, self.times.data[order]), self.vectors)
+
     def remembered(self, width: int) -> tuple[sp.csr_array, np.ndarray]:
         """The times and the vectors, which are all unknown if there are none."""
-        if self.times is None or self.vectors is None:
-            times = sparse.refill(self.histories, np.full(self.histories.nnz, -np.inf))
-            return times, np.full((len(self.ids), width), np.nan, np.float32)
-        return self.times, self.vectors
+        unknown = np.full((len(self.ids), width), np.nan, np.float32)
+        times = sparse.refill(self.histories, self.timed.known_times())
+        return times, unknown if self.vectors is None else self.vectors
 
     @classmethod
     def stack(cls, groups: Sequence["Users"]) -> "Users":
@@ -50,38 +92,39 @@ class Users:
         names = pa.concat_arrays(
             [one.ids if alike else one.ids.cast(pa.string()) for one in groups]
         )
-        histories = sparse.stack([group.histories for group in groups])
         widths = [group.vectors.shape[1] for group in groups if group.vectors is not None]
+        whole = Histories.stack([group.timed for group in groups])
+        times = None if whole.times is None else sparse.refill(whole.ratings, whole.times)
         if not widths:
-            return cls(names, histories)
-        times, vectors = zip(*(group.remembered(widths[0]) for group in groups), strict=True)
-        return cls(names, histories, sparse.stack(list(times)), np.concatenate(vectors))
+            return cls(names, whole.ratings, times)
+        vectors = np.concatenate([group.remembered(widths[0])[1] for group in groups])
+        return cls(names, whole.ratings, times, vectors)
 
-    def stream_rows(self, item_ids: pa.Array, rated: bool) -> pa.Table:
-        """The rows of a stream's segment, which `Users.of_stream` reads."""
+    def stream_rows(self, item_ids: pa.Array, rated: bool, streamed: np.ndarray) -> pa.Table:
+        """The rows of a stream's segment, which `Users.of_stream` reads.
+
+        `streamed` marks the entries that came from the stream, and not only with its model.
+        """
         times, vectors = self.remembered(0)
         met = ~np.isnan(vectors).any(axis=1)
-        moments = pa.array(times.data, mask=np.isinf(times.data))
         ends = np.append(0, np.cumsum(met) * vectors.shape[1]).astype(np.int32)
         return pa.table(
             {
                 KEY: keys_of(self.ids),
                 **self.columns(item_ids, rated),
-                "timestamps": pa.ListArray.from_arrays(times.indptr.astype(np.int32), moments),
+                "timestamps": time_lists(Histories(times, times.data)),
                 "factors": pa.ListArray.from_arrays(ends, vectors[met].ravel()),
+                "streamed": pa.ListArray.from_arrays(times.indptr.astype(np.int32), streamed),
             }
         )
 
     @classmethod
     def of_stream(cls, table: pa.Table, item_ids: pa.Array, width: int) -> "Users":
         users = cls.of(table, item_ids)
-        times = pc.list_flatten(table["timestamps"]).fill_null(-np.inf).to_numpy()
-        met, vectors = (
-            pc.list_value_length(table["factors"]).to_numpy() > 0,
-            users.remembered(width)[1],
-        )
+        times, vectors = users.remembered(width)
+        met = pc.list_value_length(table["factors"]).to_numpy() > 0
         vectors[met] = pc.list_flatten(table["factors"]).to_numpy().reshape(met.sum(), width)
-        return cls(users.ids, users.histories, sparse.refill(users.histories, times), vectors)
+        return cls(users.ids, users.histories, times, vectors)
 
     def columns(self, item_ids: pa.Array, rated: bool) -> dict[str, pa.Array]:
         """The columns of `user_factors` that `Users.of` reads."""
@@ -101,7 +144,9 @@ class Users:
         rated = "ratings" in table.column_names
         values = pc.list_flatten(table["ratings"]).to_numpy() if rated else np.ones(len(items))
         counts = pc.list_value_length(table["item_ids"]).to_numpy()
-        return cls(
-            table["user_id"].combine_chunks(),
-            sparse.from_counts(counts, items, values, len(item_ids) + 1),
-        )
+        histories = sparse.from_counts(counts, items, values, len(item_ids) + 1)
+        times = None
+        if "timestamps" in table.column_names and not table["timestamps"].null_count:
+            moments = pc.list_flatten(table["timestamps"]).fill_null(-np.inf).to_numpy()
+            times = sparse.refill(histories, moments)
+        return cls(table["user_id"].combine_chunks(), histories, times)

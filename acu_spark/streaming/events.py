@@ -157,7 +157,7 @@ def _check(
         KEY: keys[users.indices.to_numpy()],
         USER: good[USER],
         ITEM: good[ITEM],
-        RATING: good[RATING] if rules.scale else np.ones(len(good)),
+        RATING: good[RATING] if RATING in good.column_names else np.ones(len(good)),
         TIME: good[TIME] if timed else np.full(len(good), np.nan),
         FILE: places,
     }

@@ -4,6 +4,7 @@ The tasks' evidence about the items is then merged in order, so a batch gives th
 however it was read and wherever its tasks ran.
 """
 
+import math
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ import pyarrow.compute as pc
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
+from acu_spark.algorithms.lists.trends import Trends
 from acu_spark.algorithms.online import prequential
 from acu_spark.algorithms.online.learner import (
     WANTED,
@@ -31,7 +33,7 @@ from acu_spark.ingest.repeats import rating_order
 from acu_spark.online import ITEM_SALT, USER_SALT, seeds
 from acu_spark.rows import FILE, ITEM, RATING, TIME, USER
 from acu_spark.storage.keyed import KEY
-from acu_spark.storage.users import Users
+from acu_spark.storage.users import Users, streamed_entries
 from acu_spark.training.item_blocks import ItemSums
 
 TASK_EVENTS = 25_000
@@ -52,7 +54,10 @@ class Start:
     rated: bool
     seed: int
     top: int
-    now: float  # in seconds
+    now: float = math.inf  # in seconds
+    share: float | None = None  # the batch's, of all the events, if the trends have times
+    liked: float = -math.inf  # the least rating that counts as liked
+    again: bool = False  # whether the stream learnt these events before, over another model
 
     @property
     def item_seeds(self) -> np.ndarray:
@@ -68,6 +73,8 @@ class Learnt:
     totals: ItemTotals  # the change in the items' counts and sums
     counts: dict[str, int]
     sums: Sums
+    trends: Trends  # of the events
+    newest: float  # their latest time that does not lie ahead
 
     def __add__(self, other: "Learnt") -> "Learnt":
         return Learnt(
@@ -76,6 +83,8 @@ class Learnt:
             self.totals + other.totals,
             dict(Counter(self.counts) + Counter(other.counts)),
             add_sums(self.sums, other.sums),
+            self.trends + other.trends,
+            max(self.newest, other.newest),
         )
 
 
@@ -136,6 +145,10 @@ def _log(events: pa.Table, old: Users, users: pa.Array, start: Start) -> Log:
     if timed.stop:
         _disbelieve_future(pairs[timed], times[timed], past.nnz, start.now)
         kept[_stale(pairs[timed], times[timed], ratings[timed], past.nnz)] = False
+    if start.again:  # The new model may have an event without its time.
+        kept[past.nnz :] &= ~np.isin(
+            (pairs + 1j * ratings)[past.nnz :], (pairs + 1j * ratings)[: past.nnz]
+        )
     user_seeds = seeds(users, start.seed, USER_SALT)
     return make_log(
         rows[kept],
@@ -185,6 +198,29 @@ def _evidence(
     return list(found), ItemSums(rows, [*arrays, np.ones(len(rows))])
 
 
+def _trends(log: Log, first: int, start: Start) -> Trends:
+    """A task's events are spread over the whole batch. A rating that replaces one adds nothing."""
+    events = first + np.flatnonzero(log.replaces[first:] < 0)
+    ages = None
+    if start.share is not None:
+        ages = start.share * (log.size - 0.5 - events) / max(log.size - first, 1)
+    liked = log.ratings[events] >= start.liked
+    return Trends.of(log.items[events], liked, ages, len(start.item_ids) + 1)
+
+
+def _streamed(
+    after: Users, old: Users, marks: np.ndarray, events: pa.Table, item_ids: pa.Array
+) -> np.ndarray:
+    """Which entries of the new histories the stream has had an event for."""
+    width = after.histories.shape[1]
+    earlier, now = (
+        sparse.entry_rows(one.histories) * width + one.histories.indices for one in (old, after)
+    )
+    users = ids.positions(events[USER].combine_chunks(), after.ids).astype(np.int64)
+    arrived = users * width + ids.positions(events[ITEM].combine_chunks(), item_ids)
+    return np.isin(now, np.append(earlier[marks], arrived))
+
+
 def learn_bucket(
     start: Start, stored: Iterator[pa.Table], events: pa.Table, schema: pa.Schema
 ) -> tuple[pa.Table, Learnt]:
@@ -198,9 +234,8 @@ def learn_bucket(
     """
     learner = start.learner
     events = _ordered(events)
-    old = Users.of_stream(
-        next(stored, schema.empty_table()), start.item_ids, learner.width(start.state)
-    )
+    stored_rows = next(stored, schema.empty_table())
+    old = Users.of_stream(stored_rows, start.item_ids, learner.width(start.state))
     users = pa.concat_arrays([old.ids, events[USER].combine_chunks()]).unique()
     log = _log(events, old, users, start)
     first = old.histories.nnz
@@ -223,8 +258,11 @@ def learn_bucket(
         sparse.item_totals(after.histories) - sparse.item_totals(old.histories),
         counts,
         {metric: [float(values.sum()), len(values)] for metric, values in losses.items()},
+        _trends(log, first, start),
+        float(log.times[log.times <= start.now + CLOCK_ERROR].max(initial=0)),
     )
-    rows = after.stream_rows(start.item_ids, start.rated)
+    streamed = _streamed(after, old, streamed_entries(stored_rows), events, start.item_ids)
+    rows = after.stream_rows(start.item_ids, start.rated, streamed)
     return rows.take(np.argsort(rows[KEY].to_numpy(), kind="stable")), learnt
 
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
@@ -14,9 +16,9 @@ from acu_spark.algorithms.online.log import make_log
 from acu_spark.algorithms.sparse import ItemTotals
 from acu_spark.blocks import Blocks, map_blocks, send_blocks, unzip
 from acu_spark.online import ITEM_SALT, USER_SALT, seeds
-from acu_spark.rows import USER
+from acu_spark.rows import ITEM, RATING, TIME, USER
 from acu_spark.storage.keyed import KEY
-from acu_spark.storage.users import Users
+from acu_spark.storage.users import Users, streamed_entries
 from acu_spark.streaming.events import by_key
 
 BATCH_RATINGS = 3_000_000  # the most, roughly, that a paper's learner is first trained on
@@ -25,8 +27,8 @@ BATCH_RATINGS = 3_000_000  # the most, roughly, that a paper's learner is first 
 def _send(
     users: Users, item_ids: pa.Array, rated: bool, count: int
 ) -> Iterator[tuple[int, pa.Table]]:
-    unmet = replace(users, vectors=np.empty((len(users.ids), 0), np.float32))
-    return by_key(unmet.stream_rows(item_ids, rated), count)
+    unmet = replace(users.oldest_first(), vectors=np.empty((len(users.ids), 0), np.float32))
+    return by_key(unmet.stream_rows(item_ids, rated, np.zeros(users.histories.nnz, bool)), count)
 
 
 def _sort(pieces: Iterator[pa.Table], item_ids: pa.Array) -> tuple[pa.Table, ItemTotals]:
@@ -43,22 +45,34 @@ def first_segment(
     return rows, totals.sum()
 
 
-def _train(sample: Iterator[pa.Table], learner: Learner, item_ids: pa.Array, seed: int) -> State:
-    users = Users.of(pa.concat_tables(sample), item_ids)
-    rows = users.histories
-    log = make_log(
-        sparse.entry_rows(rows),
-        rows.indices,
-        rows.data,
-        np.full(rows.nnz, -np.inf),
-        seeds(users.ids, seed, USER_SALT),
-        seeds(item_ids, seed, ITEM_SALT),
-        len(item_ids),
-    )
-    state = learner.train(log, seed)
+def streamed_events(rows: pa.Table) -> pa.Table:
+    """What some rows of a segment hold of the stream's own events."""
+    users = pc.list_parent_indices(rows["item_ids"].combine_chunks())
+    rated = "ratings" in rows.column_names
+    events = {
+        USER: rows[USER].take(users),
+        ITEM: pc.list_flatten(rows["item_ids"]),
+        RATING: pc.list_flatten(rows["ratings"]) if rated else np.ones(len(users)),
+        TIME: pc.list_flatten(rows["timestamps"]),
+    }
+    return pa.table(events).filter(streamed_entries(rows))
+
+
+def train_learner(
+    learner: Learner, rows: sp.csr_array, user_keys: np.ndarray, item_keys: np.ndarray, seed: int
+) -> State:
+    """In batch, on histories whose order is not known. The state is without users."""
+    events = sparse.entry_rows(rows), rows.indices, rows.data, np.full(rows.nnz, -np.inf)
+    state = learner.train(make_log(*events, user_keys, item_keys, len(item_keys)), seed)
     if not np.isfinite(state.users["vector"]).all():
         raise prequential.diverged()
     return replace(state, users={})
+
+
+def _train(sample: Iterator[pa.Table], learner: Learner, item_ids: pa.Array, seed: int) -> State:
+    users = Users.of(pa.concat_tables(sample), item_ids)
+    keys = seeds(users.ids, seed, USER_SALT), seeds(item_ids, seed, ITEM_SALT)
+    return train_learner(learner, users.histories, *keys, seed)
 
 
 def train_on_sample(

@@ -55,17 +55,22 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
     "metrics": (
         "A score on held-out ratings.",
         {
-            "model": "acu, or a baseline.",
-            "metric": "Such as rmse, mae, recall@10 or ndcg@10.",
+            "model": "blend for the default lists, acu for the ACUs alone, or a baseline.",
+            "metric": "Such as ndcg@10, recall@10, coverage@10, rmse or mae.",
             "value": "The score.",
+            "standard_error": "Of the score, over the users. Coverage has none.",
+            "split": "What was held back: future, next or random; or given, for --ratings.",
         },
     ),
     "predictions": (
-        "A row of --pairs.",
+        "A row of --pairs, with its other columns after these.",
         {
             "user_id": "",
             "item_id": "",
             "prediction": "The predicted rating; for implicit data, the score.",
+            "score": "What recommend orders lists by, to rank candidates again.",
+            "unknown_user": "Whether the user has no history, here or in --ratings.",
+            "unknown_item": "Whether the model lacks the item.",
         },
     ),
     "recommendations": (
@@ -74,9 +79,62 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "user_id": "",
             "item_id": "",
             "rank": "",
-            "score": "What the list is ordered by.",
+            "score": "What the list is ordered by, before any --diversity.",
             "title": "",
             "source": "personal, or popular if no item of the history is known.",
+        },
+    ),
+    "audiences": (
+        "A user in an item's list.",
+        {
+            "item_id": "",
+            "user_id": "",
+            "rank": "",
+            "score": "The logarithm of how likely the user is to choose the item soon.",
+        },
+    ),
+    "item_links": (
+        "A link from an item in a history to an item that it speaks for.",
+        {
+            "kind": "copicks, follows or ease.",
+            "item_id": "",
+            "linked_id": "The item that it speaks for; with a weight below 0, against.",
+            "weight": "How strongly. Only weights of one kind compare.",
+        },
+    ),
+    "item_trends": (
+        "A rated item, with its events. In the decayed counts, a new event counts 1.",
+        {
+            "item_id": "",
+            "picked_total": "How many users picked it.",
+            "picked_short": "The same, with a half-life of 0.3% of all the events.",
+            "picked_medium": "With one of 2%. Users without a history get lists by this span.",
+            "picked_long": "With one of 10%.",
+            **{
+                f"liked_{span}": f"picked_{span} for ratings that reach the mean, to within 1."
+                for span in ("total", "short", "medium", "long")
+            },
+        },
+    ),
+    "blend_weights": (
+        "The weight of a feature in the default lists.",
+        {
+            "horizon": "next-visit or next-item.",
+            "objective": "liked or picked.",
+            "feature": "A signal. A number in its name is the decay of earlier events.",
+            "short_weight": "For a history of up to short_length items.",
+            "long_weight": "For one of long_length or more. Other weights lie between the two.",
+            "short_length": "The length of a short history.",
+            "long_length": "The length of a long one.",
+        },
+    ),
+    "catalogue": (
+        "An item of --items, rated or not.",
+        {
+            "item_id": "",
+            "title": "",
+            "genres": "Its genres in --items.",
+            "tags": "What its columns say of it, by which it is scored until it has ratings.",
         },
     ),
     "acu_export": (
@@ -136,6 +194,7 @@ TABLES: dict[str, tuple[str, dict[str, str]]] = {
             "role": "train, validation or test.",
             "core_rank": "Their place in the core, or null.",
             "factors": "Their vector in the rating channel.",
+            "timestamps": "The times of their ratings in seconds, or null.",
         },
     ),
 }

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+import scipy.sparse as sp
 
 from acu_spark import ids
 from acu_spark.algorithms import sparse
@@ -51,9 +52,11 @@ class Holdout:
 
     def split(self, users: UserBlock, folds: int = 1) -> Split:
         """Four fifths of each user's ratings as a history, and the rest as a probe."""
-        rows = users.ratings
-        hashes = np.repeat(users.hashes, sparse.row_counts(rows))
-        return Split.split(rows, ids.uniform(hashes, self.seed, rows.indices), folds)
+        return Split.split(users.ratings, self.draws(users.hashes, users.ratings), folds)
+
+    def draws(self, hashes: np.ndarray, ratings: sp.csr_array) -> np.ndarray:
+        """A number in [0, 1) for each rating of the users with these hashes."""
+        return ids.uniform(sparse.by_row(ratings, hashes), self.seed, ratings.indices)
 
     def split_all(self, role: str, users: UserBlock) -> Split:
         """The split of all the users of one role, in an order of its own.

@@ -18,8 +18,9 @@ def sample_draws(hashes: np.ndarray, seed: int) -> np.ndarray:
 
 def sample_orders(block: UserBlock, seed: int) -> dict[str, np.ndarray]:
     """Each sample takes the users with the least order. Random users follow the core's last."""
-    assert block.core_ranks is not None
     draws = sample_draws(block.hashes, seed)
+    if block.core_ranks is None:
+        return dict.fromkeys(SAMPLES, draws)
     return {CORE: np.where(block.in_core, block.core_ranks - 2.0**31, draws), RANDOM: draws}
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from acu_spark.algorithms import bayes, packed, rating_model, sparse, svd
+from acu_spark.algorithms import bayes, packed, sparse, svd
 from acu_spark.algorithms.acu_rows import AcuRows
 from acu_spark.algorithms.affinity_model import RESTORED, AffinityModel
 from acu_spark.algorithms.predictor import Predictor
@@ -45,9 +45,9 @@ def test_randomised_svd_finds_the_leading_vectors(device):
     np.testing.assert_allclose(np.abs(right[:4] @ vectors), np.eye(4), atol=1e-2)
 
 
-@pytest.mark.parametrize("held", [7, 1000])
-def test_fold_in_is_ridge_regression(device, predictor, monkeypatch, held):
-    monkeypatch.setattr(rating_model, "GRAM_ITEMS", held)
+@pytest.mark.parametrize("cells", [70, 10_000])
+def test_fold_in_is_ridge_regression(device, predictor, monkeypatch, cells):
+    monkeypatch.setattr(device, "cells", cells)
     model, rows = (
         predictor.rating,
         random_matrix(np.random.default_rng(1), 6, ITEMS + 1, 0.4, (0, 2, 5)),

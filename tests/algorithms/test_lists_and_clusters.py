@@ -4,7 +4,7 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 
-from acu_spark.algorithms import kmeans, metrics, personas, sparse
+from acu_spark.algorithms import kmeans, metrics, sparse
 from acu_spark.algorithms.ranking import Catalogue
 from acu_spark.device import pick_device
 from tests.support import random_matrix
@@ -70,13 +70,3 @@ def test_regions_share_the_acus_within_their_means(sizes, fullness):
     shares = kmeans.apportion(sizes, total, 5)
     assert shares.sum() == total
     assert ((shares >= 1) & (shares * 5 <= sizes)).all()
-
-
-def test_a_persona_skips_blockbusters_and_rarities():
-    # A blockbuster, a cult film that the members love, one that they hate, and one two of them saw.
-    counts, support = np.array([900, 30, 200, 2]), np.array([18, 15, 9, 2])
-    genres = sp.csr_array(np.array([[1.0, 0, 1, 0], [0, 1, 0, 1]]))
-    everyone = personas.Totals(1000, counts, np.array([4.2, 3.5, 3.5, 3.0]), 1.0, genres)
-    found = personas.describe(everyone, support, support * np.array([4.2, 4.8, 1.5, 5]))
-    assert (found.liked.tolist(), found.disliked.tolist()) == ([1], [2])
-    assert personas.label(found, 1.0, ["Drama", "Horror"], ["Cult"]) == "Horror: Cult"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from acu_spark.algorithms import acu_rows, bayes, rating_model, sparse, svd, tuning
+from acu_spark.algorithms import acu_rows, bayes, sparse, svd, tuning
 from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
@@ -79,7 +79,6 @@ def test_a_step_makes_no_copy_of_the_model(catalogues, step, monkeypatch):
     """The fixed work arrays are shrunk, so that a small catalogue stands for a very large one."""
     small, large = catalogues
     monkeypatch.setattr(cpu, "MOST_PANEL_ROWS", 100)
-    monkeypatch.setattr(rating_model, "GRAM_ITEMS", 1024)
     monkeypatch.setattr(sparse, "STEP_ITEMS", 2048)
     getattr(small, step)()  # Compiling is not counted.
     tracemalloc.start()

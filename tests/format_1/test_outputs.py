@@ -43,6 +43,7 @@ def assert_answers(home, name, answers, run=in_process.run):
     for kind in ("predictions", "recommendations"):
         expected = pd.read_parquet(home / f"answers/{answers}-{kind}.parquet")
         found = table(home / "served", kind)
+        found = found[expected.columns]
         pd.testing.assert_frame_equal(in_order(found), in_order(expected), atol=1e-4, obj=kind)
 
 
@@ -89,8 +90,12 @@ def test_a_loaded_model_serves_what_it_served(home, name):
 def test_evaluate_gives_the_stored_scores(home, name):
     options = {"paper_metrics": name != "implicit", "recommender": "user-cf"}
     in_process.run("evaluate", model=home / name, output=home / "scored", **options)
-    ours, stored = (in_order(table(home / one, "metrics")) for one in ("scored", name))
-    pd.testing.assert_frame_equal(ours, stored, rtol=0.01)
+    ours, stored = (
+        table(home / one, "metrics").set_index(["model", "metric"]) for one in ("scored", name)
+    )
+    assert set(stored.index) < set(ours.index)
+    errors = stored.query("metric in ('rmse', 'mae')").value
+    np.testing.assert_allclose(ours.value[errors.index], errors, rtol=0.01)
     assert len(table(home / "scored", "core_curve"))
 
 

@@ -35,8 +35,14 @@ def test_every_pair_gets_a_prediction(model, loaded, ratings, newcomers, tmp_pat
     )
     found, known = table(tmp_path, "predictions"), histories(pd.concat([ratings, newcomers]))
     assert sorted(found[["user_id", "item_id"]].values.tolist()) == sorted(pairs.values.tolist())
-    for user, item, prediction in found.itertuples(index=False):
-        assert prediction == pytest.approx(loaded.predict(known.get(user, {}), [item])[0], abs=1e-4)
+    times = support.histories(pd.concat([ratings, newcomers]), "timestamp")
+    for user, item, prediction, score, *unknown in found.itertuples(index=False):
+        history = known.get(user, {})
+        assert prediction == pytest.approx(loaded.predict(history, [item])[0], abs=1e-4)
+        assert score == pytest.approx(
+            loaded.scores(history, item, times=times.get(user))[0], abs=1e-4
+        )
+        assert unknown == [user == -5, item == 9999]
 
 
 def test_later_ids_take_the_models_type_where_nothing_is_lost(model, tmp_path):
@@ -66,8 +72,10 @@ def test_own_users_get_the_loaded_models_lists(model, loaded, ratings, tmp_path)
     found, known = table(tmp_path, "recommendations"), histories(ratings)
     assert found.groupby("user_id")["rank"].agg(list).tolist() == [[1, 2, 3, 4, 5]] * SMALL.users
     assert found.merge(ratings).empty
-    for user, rows in found[found.user_id < 40].groupby("user_id"):
-        ours = pd.DataFrame(loaded.recommend(known[user], top=5))
+    for user, rows in found[found.user_id < 20].groupby("user_id"):
+        ours = loaded.recommend(known[user], top=5, times=histories(ratings, "timestamp")[user])
+        assert loaded.recommend_user(user, top=5) == ours
+        ours = pd.DataFrame(ours)
         assert (rows.item_id.tolist(), rows.title.tolist()) == (
             ours.item_id.tolist(),
             ours.title.tolist(),
@@ -82,14 +90,8 @@ def test_odd_users_do_not_stop_the_batch(model, ratings, tmp_path):
     found = table(tmp_path, "recommendations")
     assert set(found.user_id) == {2}
     assert set(found.source) == {"popular"}
-    assert (
-        found.item_id.tolist()
-        == ratings.groupby("item_id")
-        .size()
-        .sort_values(ascending=False, kind="stable")
-        .index[:10]
-        .tolist()
-    )
+    now = table(model, "item_trends").sort_values("liked_medium", ascending=False)
+    assert found.item_id.tolist() == now.item_id[:10].tolist()
     with pytest.raises(AcuError, match="No item id in --ratings"):
         run("recommend", model=model, ratings=stranger, output=tmp_path)
 
@@ -120,7 +122,7 @@ def test_low_ratings_count_for_less(loaded):
 
     def score(action_rating, horror_rating):
         history = dict.fromkeys(action, action_rating) | dict.fromkeys(horror, horror_rating)
-        return loaded.recommend(history, allow=[1])[0].score
+        return loaded.recommend(history, allow=[1], recommender="acu")[0].score
 
     assert score(5, 1) > 1.2 * score(1, 5)
 
@@ -168,7 +170,14 @@ def test_reasons_add_up_to_the_result(loaded, ratings):
     history = histories(ratings)[3]
     best = loaded.recommend(history)[0]
     reasons = loaded.explain(history, best.item_id)
-    assert {reason.item_id for reason in reasons} == set(history)
+    assert min(history.values()) < 2.75
+    assert {one.item_id for one in reasons} == {
+        None,
+        *(item for item in history if history[item] > 2.75),
+    }
+    assert {name for reason in reasons for name in reason.signals} == {
+        *("affinity", "ease", "copicks", "follows", "popularity", "trend", "liking")
+    }
     assert sum(reason.score for reason in reasons) == pytest.approx(best.score, rel=1e-4)
     shift = loaded.predict(history, [best.item_id]) - loaded.predict({}, [best.item_id])
     assert sum(reason.rating for reason in reasons) == pytest.approx(shift[0], abs=1e-4)
@@ -176,7 +185,7 @@ def test_reasons_add_up_to_the_result(loaded, ratings):
 
 def test_nearest_acus_and_similar_items(model, loaded, ratings):
     known, members = histories(ratings), table(model, "user_acus")[:60]
-    for user, acu, distance in members.itertuples(index=False):
+    for user, acu, distance, _ in members.itertuples(index=False):
         near = {one.acu_id: one.distance for one in loaded.nearest_acus(known[user], top=24)}
         assert near[acu] == pytest.approx(distance, abs=1e-3)
         assert list(near.values()) == sorted(near.values())

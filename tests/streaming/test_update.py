@@ -128,7 +128,9 @@ def test_picks_without_ratings_and_lists_that_follow_the_newest(tmp_path, rating
         for at, item in enumerate(items)
     ]
     feed(tmp_path / "m", tmp_path / "s", [events(*rows)], refresh_every=1)
-    in_process.run("recommend", model=tmp_path / "s", output=tmp_path / "l", top=30)
+    in_process.run(
+        "recommend", model=tmp_path / "s", output=tmp_path / "l", top=30, recommender="acu"
+    )
     lists = support.table(tmp_path / "l", "recommendations")
     newest = lists[lists["item_id"] % 12 == 2].groupby("user_id").size()
     assert newest["a"] > newest.get("b", 0) + 2
@@ -198,10 +200,10 @@ def test_mistakes(tmp_path, model, split):
         (model, tmp_path / "a", {"feedback": "implicit"}, "feedback is explicit"),
         (model, tmp_path / "s", {"learner": "svd"}, "another --learner"),
         (model, tmp_path / "s", {"window": 6}, "another --window"),
-        (split[0], tmp_path / "s", {}, "started from the run"),
+        (model, tmp_path / "s", {"seed": 6}, "another --seed"),
         (tmp_path / "s", tmp_path / "a", {}, "bayes starts from the ACUs"),
     ]:
         with pytest.raises(AcuError, match=message):
             feed(start, output, [], **options)
     with pytest.raises(AcuError, match="model that the stream started from"):
-        in_process.run("evaluate", model=tmp_path / "s", output=tmp_path / "e")
+        in_process.run("evaluate", model=tmp_path / "s", output=tmp_path / "e", recommender="knnmd")

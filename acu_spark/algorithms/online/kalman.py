@@ -223,7 +223,7 @@ class Kalman(Affinity):
 
     def run(self, state: State, log: Log, first: int, last: int, scores: Scores) -> None:
         _run(log, first, last, self._filter(state, state.users), scores.predictions)
-        super().run(state, log, first, last, scores)
+        self.learn_trend(state, log, first, last)
 
     def evidence(self, before: Arrays, after: Arrays) -> Arrays:
         """Precisions and precision-weighted steps, as independent evidence adds up."""

@@ -8,16 +8,14 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.affinity_model import AffinityModel
-from acu_spark.algorithms.interfaces import Signal
+from acu_spark.algorithms.interfaces import Signal, with_unknown
 from acu_spark.algorithms.online.affinity import Affinity, recency_weights
 from acu_spark.algorithms.online.learner import Learner, State, resume, with_items
 from acu_spark.algorithms.online.log import make_log
 from acu_spark.algorithms.online.trend import Trend
 from acu_spark.algorithms.predictor import Predictor
-from acu_spark.algorithms.ranking import Catalogue, hide
+from acu_spark.algorithms.ranking import Catalogue, Lists, hide
 from acu_spark.device import Device
-
-Lists = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -49,6 +47,17 @@ class ServedBayes(Served):
         trend = Trend(self.state.items["trend"], self.learner.trend, self.counts)
         return [*super()._find_signals(), trend]
 
+    def take(self, rows: np.ndarray) -> "ServedBayes":
+        """Only what serving needs of the state goes along."""
+        trend = with_unknown(self.state.items["trend"], 0)[rows[:-1]]
+        return replace(
+            self,
+            affinity=self.affinity.take(rows),
+            rating=self.rating.take(rows) if self.rating else None,
+            state=replace(self.state, items={"trend": trend}),
+            counts=self.counts[rows],
+        )
+
     def picks(self, histories: sp.csr_array) -> sp.csr_array:
         picks = super().picks(histories)
         if self.times is None:
@@ -73,6 +82,15 @@ class ServedFactors(Served):
 
     They have no rating channel, and their affinity channel has rank 0.
     """
+
+    @property
+    def rates(self) -> bool:
+        return self.learner.rates
+
+    def list_scores(
+        self, device: Device, histories: sp.csr_array, users: np.ndarray, items: np.ndarray
+    ) -> np.ndarray:
+        return self.predict(device, histories, users, items)
 
     @cached_property
     def _item_vectors(self) -> np.ndarray:
@@ -112,7 +130,7 @@ class ServedFactors(Served):
         histories: sp.csr_array,
         count: int,
         catalogues: tuple[Catalogue, Catalogue],
-        include_seen: bool = False,
+        excluded: sp.csr_array | None = None,
     ) -> Lists:
         """Every item is scored, since a score need not rise with the inner product."""
         vectors, cold = self._fold(histories)
@@ -121,7 +139,7 @@ class ServedFactors(Served):
         count = min(count, len(offered))
         items = np.full((len(cold), count), -1)
         scores = np.zeros((len(cold), count), np.float32)
-        excluded = (sp.csr_array(histories.shape) if include_seen else histories)[:, offered]
+        excluded = (histories if excluded is None else excluded)[:, offered]
         for part in sparse.steps(len(cold) if count else 0, device.cells // max(len(offered), 1)):
             values = self.learner.value(vectors[part] @ item_vectors.T)
             if self.learner.rates:

@@ -12,22 +12,26 @@ import pyarrow as pa
 
 from acu_spark import ids
 from acu_spark.algorithms.metrics import finish as finish_metric
+from acu_spark.algorithms.online.learner import Arrays
 from acu_spark.blocks import BLOCK, Blocks, send_blocks, unzip
 from acu_spark.commands import Finished
 from acu_spark.commands.job import Job
 from acu_spark.commands.update import steps
 from acu_spark.commands.update.bad_events import keep_bad
 from acu_spark.commands.update.refresh import refresh
-from acu_spark.commands.update.steps import BAD_EVENTS, Updater
-from acu_spark.evaluation.scoring import METRICS
+from acu_spark.commands.update.steps import BAD_EVENTS, PENDING, Updater
+from acu_spark.evaluation.sums import METRICS
 from acu_spark.ingest.dataset import block_count
+from acu_spark.serving.stored import read_table
 from acu_spark.spark.engine import as_rows
+from acu_spark.storage import files
 from acu_spark.storage.keyed import GROUP_USERS, KEY
+from acu_spark.storage.lists import trend_columns, trends_of
 from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import Manifest
 from acu_spark.storage.stream import COUNT, TOTAL, Segment, Stream
 from acu_spark.streaming import learning, segments
-from acu_spark.streaming.events import Events, Rules, by_key
+from acu_spark.streaming.events import Events, Rules, by_key, check_events
 from acu_spark.streaming.learning import Learnt, Start, Sums, add_sums
 
 COUNTS = ("batches", "events", "new_users", "new_items", "stale_events", "bad_events")
@@ -89,8 +93,22 @@ def _learn(
     return rows, learnt.sum()
 
 
+def _added(totals: Arrays, learnt: Learnt, start: Start) -> Arrays:
+    new_items = len(start.item_ids) - start.known
+    totals = {name: np.pad(column, (0, new_items)) for name, column in totals.items()}
+    added = {
+        COUNT: totals[COUNT] + learnt.totals.counts[:-1],
+        TOTAL: totals[TOTAL] + learnt.totals.sums[:-1],
+    }
+    if totals.keys() == added.keys():
+        return added
+    events = learnt.counts.get("events", 0)
+    share = (start.share or 0) * events / (events + learnt.counts.get("stale_events", 0))
+    return added | trend_columns(trends_of(totals).aged(share) + learnt.trends)
+
+
 def _learn_events(
-    job: Job, model: StoredModel, stream: Stream, events: Events
+    job: Job, model: StoredModel, stream: Stream, events: Events, again: bool = False
 ) -> tuple[Stream, Counter[str], Sums]:
     learner, state, totals = model.learning()
     known = model.item_ids()
@@ -98,26 +116,46 @@ def _learn_events(
     item_ids = pa.concat_arrays(
         [known, met.filter(pa.array(ids.positions(met, known) == len(known)))]
     )
+    share = events.counts.good / (events.counts.good + float(totals[COUNT].sum()))
     start = Start(
-        learner, state, item_ids, len(known), model.rated, stream.seed, stream.top, time.time()
+        learner,
+        state,
+        item_ids,
+        len(known),
+        model.rated,
+        stream.seed,
+        stream.top,
+        time.time(),
+        share if model.facts.get("lists", {}).get("timed") else None,
+        model.scale.mean if model.rated else -math.inf,
+        again,
     )
     rows, learnt = _learn(start, job, model, stream, events)
     counts = Counter(learnt.counts | {"new_items": len(item_ids) - len(known)})
     delta = steps.write_segment(job, model, stream.step, rows, counts.pop("users"))
-    changes = {COUNT: learnt.totals.counts[:-1], TOTAL: learnt.totals.sums[:-1]}
-    totals = {
-        name: np.pad(totals[name], (0, counts["new_items"])) + changes[name] for name in totals
-    }
+    totals = _added(totals, learnt, start)
     stream = replace(
         stream,
         segments=(*stream.segments, delta),
         users=stream.users + counts["new_users"],
         unrefreshed=stream.unrefreshed + 1,
-        sums=add_sums(stream.sums, learnt.sums),
+        newest=max(stream.newest, learnt.newest),
     )
     stream = steps.write_state(job, stream, item_ids, learning.merge_items(start, learnt), totals)
     steps.write_items(job, model, item_ids, totals)
     return stream, counts, learnt.sums
+
+
+def _catch_up(job: Job, model: StoredModel, stream: Stream) -> None:
+    """Learn the stream's events that its new model lacks. They were counted and scored before."""
+    path = model.tables[PENDING]
+    pending = read_table(job.spark, path, files.read_schema(path))
+    events = check_events(job.engine.scan(pending), Rules(*model.id_types, None))
+    if events.counts.good:
+        stream = _learn_events(job, model, stream, events, again=True)[0]
+    write_metrics(job, stream, {})
+    tables = {name: path for name, path in model.tables.items() if name != PENDING}
+    steps.commit(job, replace(model, tables=tables), stream)
 
 
 def learn(updater: Updater, query: str, number: int, read: Reader) -> None:
@@ -143,7 +181,9 @@ def learn(updater: Updater, query: str, number: int, read: Reader) -> None:
             totals = dict(
                 Counter(stream.counts) + counts + Counter(batches=1) - Counter(bad_events=withdrawn)
             )
-            stream = replace(stream, query=query, batch=number, counts=totals)
+            stream = replace(
+                stream, query=query, batch=number, counts=totals, sums=add_sums(stream.sums, sums)
+            )
             write_metrics(job, stream, sums)
             job.write.wait()
             job.seconds["Learning a batch"] = seconds = round(time.perf_counter() - began, 2)
@@ -176,6 +216,10 @@ def _compact(job: Job, model: StoredModel, stream: Stream, merged: tuple[Segment
 def maintain(updater: Updater, closing: bool = False) -> None:
     """What is due follows from the manifest alone, so a restart does what a killed job left."""
     model, stream = updater.current()
+    if PENDING in model.tables:
+        with updater.step() as job, job.timed("Catching up"):
+            _catch_up(job, model, stream)
+        model, stream = updater.current()
     if merged := stream.to_merge():
         with updater.step() as job:
             with job.timed("Compacting"):
@@ -185,7 +229,7 @@ def maintain(updater: Updater, closing: bool = False) -> None:
     due = 1 if closing else updater.settings.refresh_every
     if stream.name == "bayes" and stream.unrefreshed >= due:
         with updater.step() as job:
-            steps.commit(job, model, refresh(job, model, stream))
+            steps.commit(job, *refresh(job, model, stream))
 
 
 def finish(updater: Updater) -> Finished:

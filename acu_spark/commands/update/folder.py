@@ -16,7 +16,7 @@ from acu_spark.commands import Finished
 from acu_spark.commands.job import Job
 from acu_spark.commands.update.arrivals import Arrival, read_files
 from acu_spark.commands.update.batches import finish, learn
-from acu_spark.commands.update.opening import begin
+from acu_spark.commands.update.opening import begin, follow, take_items
 from acu_spark.commands.update.steps import Updater
 from acu_spark.errors import AcuError
 from acu_spark.ingest import growing
@@ -214,6 +214,11 @@ def _learn_arrivals(updater: Updater) -> None:
         known = _known(updater, present)
 
 
+def _item_files(sources: Mapping[str, Any]) -> list[tuple[int, int]]:
+    """It changes when a file of --items does."""
+    return [state_of(files.info(path)) for path in getattr(sources.get("items"), "paths", ())]
+
+
 def run(spark: SparkSession, settings: Settings, sources: Mapping[str, Any]) -> Finished:
     """Watch the folder `--events` until the job is stopped; with `--once`, until it is read."""
     folder = _folder(settings)
@@ -223,7 +228,8 @@ def run(spark: SparkSession, settings: Settings, sources: Mapping[str, Any]) -> 
         )
     if f"{files.absolute(settings.output)}/".startswith(f"{folder}/"):
         raise AcuError("--output lies inside --events, and would be read as events. Name another.")
-    updater = Updater(spark, settings)
+    updater = Updater(spark, settings, sources)
+    listed = _item_files(sources)
     begin(updater)
     while True:
         began = time.monotonic()
@@ -231,3 +237,7 @@ def run(spark: SparkSession, settings: Settings, sources: Mapping[str, Any]) -> 
         if settings.once:
             return finish(updater)
         time.sleep(max(began + settings.every - time.monotonic(), 0.1))
+        follow(updater)
+        if (now := _item_files(sources)) != listed:
+            listed = now
+            take_items(updater)

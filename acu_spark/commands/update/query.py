@@ -8,9 +8,10 @@ from pyspark.sql import DataFrame, SparkSession
 from acu_spark.commands.job import Job
 from acu_spark.commands.update.arrivals import open_events
 from acu_spark.commands.update.batches import finish, learn
-from acu_spark.commands.update.opening import begin
+from acu_spark.commands.update.opening import begin, follow
 from acu_spark.commands.update.steps import Updater
 from acu_spark.errors import AcuError
+from acu_spark.ingest.locate import locate
 from acu_spark.settings import Settings
 from acu_spark.spark.names import spark_path
 from acu_spark.spark.session import task_errors
@@ -32,7 +33,9 @@ def _on_batch(settings: Settings, batch: DataFrame, number: int) -> None:
         return check_events(job.engine.scan(source.table), rules)
 
     query = json.loads(files.read_bytes(f"{_checkpoint(settings)}/metadata"))["id"]
-    learn(Updater(batch.sparkSession, settings), query, number, read)
+    updater = Updater(batch.sparkSession, settings)
+    follow(updater)
+    learn(updater, query, number, read)
 
 
 class Updating:
@@ -53,15 +56,20 @@ class Updating:
         return ended
 
 
-def start(spark: SparkSession, events: DataFrame, settings: Settings) -> Updating:
+def start(
+    spark: SparkSession, events: DataFrame, settings: Settings, items: DataFrame | None = None
+) -> Updating:
     """`events` has columns for the user, the item, and any rating and time."""
     if not events.isStreaming:
         raise AcuError("The events are no streaming DataFrame. Make them with spark.readStream.")
-    settings.refuse_unused(
-        "events files_per_batch encoding delimiter header quote", "the events are a DataFrame"
-    )
+    settings.refuse_unused("events files_per_batch delimiter header", "the events are a DataFrame")
+    sources: dict[str, Any] = {} if items is None else {"items": items}
+    if settings.items:
+        sources["items"] = locate(settings.items, "--items", "items", settings.output)
+    else:
+        settings.refuse_unused("encoding quote", "no input is delimited text")
     open_events(spark, settings, StoredModel.open(settings.model or "").rated, events)
-    updater = Updater(spark, settings)
+    updater = Updater(spark, settings, sources)
     begin(updater)
     checkpoint = spark_path(_checkpoint(settings), glob=False)
     writer = events.writeStream.option("checkpointLocation", checkpoint)

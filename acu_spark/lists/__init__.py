@@ -1,0 +1,1 @@
+"""The stages that make the default lists: the items' signals, and the weights that blend them."""

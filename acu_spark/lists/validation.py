@@ -1,0 +1,119 @@
+"""Learn the blend's weights: fit a model without some events, and see which signals foresee them.
+
+The weights are few, so a sample of a large table serves, and each horizon is one task.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from acu_spark import ids
+from acu_spark.algorithms import tuning
+from acu_spark.algorithms.lists import weights
+from acu_spark.algorithms.lists.blend import HORIZONS, NEXT_ITEM, NEXT_VISIT, AllWeights
+from acu_spark.algorithms.lists.features import LIKED, PICKED, Features, Signals
+from acu_spark.algorithms.lists.weights import Examples
+from acu_spark.algorithms.metrics import Split
+from acu_spark.algorithms.predictor import Predictor
+from acu_spark.algorithms.tuning import Choice
+from acu_spark.blocks import DEVICE, Blocks, MemoryEngine, map_blocks
+from acu_spark.device import Device
+from acu_spark.ingest.dataset import Dataset, UserBlock
+from acu_spark.lists.signals import signals_in_memory
+from acu_spark.lists.splits import FUTURE, NEXT, RANDOM, Cases, hold_back
+from acu_spark.training.fit import fit_matrix
+
+SAMPLE_RATINGS = (1_000_000, 4_000_000)  # the least and the most
+SAMPLE_RATINGS_AN_ITEM = 40
+SPLIT_OF = {NEXT_VISIT: FUTURE, NEXT_ITEM: NEXT}
+
+
+def _drawn(share: float, seed: int, block: UserBlock) -> UserBlock:
+    return block.take(ids.uniform(block.hashes, seed, 6) < share)
+
+
+def sample_users(users: Blocks[UserBlock], share: float, seed: int) -> Blocks[UserBlock]:
+    """A share of the users, in one block."""
+    some = users.map(partial(_drawn, share, seed)) if share < 1 else users
+    return some if some.count == 1 else map_blocks(UserBlock.stack, some.gathered().grouped())
+
+
+def sample_share(ratings: int, items: int) -> float:
+    return float(np.clip(SAMPLE_RATINGS_AN_ITEM * items, *SAMPLE_RATINGS)) / max(ratings, 1)
+
+
+def objectives(rated: bool) -> tuple[str, ...]:
+    """The first is the default."""
+    return (LIKED, PICKED) if rated else (PICKED,)
+
+
+def in_memory(device: Device, users: UserBlock, rated: bool) -> Dataset:
+    return Dataset.of_block(MemoryEngine(lambda: device), users, rated)
+
+
+@dataclass(frozen=True)
+class Validation:
+    """A model of some users without some of their events, and those events."""
+
+    model: Predictor
+    signals: Signals
+    choice: Choice
+    learnt: UserBlock
+    cases: Cases
+
+    @classmethod
+    def of(
+        cls,
+        device: Device,
+        users: UserBlock,
+        rated: bool,
+        split: str,
+        seed: int,
+        choice: Choice | int,
+    ) -> "Validation":
+        """If `choice` is only a number of ACUs, the held-back events choose the settings."""
+        learnt, cases = hold_back(users, split, seed, validating=True)
+        rank = choice.affinity_rank if isinstance(choice, Choice) else choice
+        model = fit_matrix(device, learnt.ratings, rated, rank, seed)
+        if not isinstance(choice, Choice):
+            probes = Split.of(cases.histories.ratings, cases.targets)
+            choice = tuning.compare(device, model, probes, [rank])[-1]
+        signals = signals_in_memory(in_memory(device, learnt, rated), seed)
+        return cls(choice.apply(model), signals, choice, learnt, cases)
+
+    def wanted(self, objective: str) -> Cases:
+        rating = self.model.rating
+        return self.cases.liked(rating.scale.mean) if rating and objective == LIKED else self.cases
+
+    def examples(self, device: Device, objective: str) -> tuple[Examples, list[str]]:
+        """With the names of their features."""
+        features = Features(self.model, self.signals, objective)
+        cases = self.wanted(objective)
+        return Examples.of(device, features, cases.histories, cases.targets), features.names
+
+
+def _learn(
+    device: Device,
+    users: UserBlock,
+    horizon: str,
+    timed: bool,
+    rated: bool,
+    choice: Choice,
+    seed: int,
+) -> AllWeights:
+    split = SPLIT_OF[horizon] if timed else RANDOM
+    validation = Validation.of(device, users, rated, split, seed, choice)
+    return {
+        (horizon, objective): weights.learn(*validation.examples(device, objective), horizon)
+        for objective in objectives(rated)
+    }
+
+
+def learn_weights(data: Dataset, timed: bool, choice: Choice, seed: int) -> AllWeights:
+    """Without times, the horizons are one."""
+    sample = sample_users(data.blocks, sample_share(data.ratings, data.items), seed)
+    horizons = data.engine.distribute(HORIZONS if timed else HORIZONS[:1])
+    common = (timed, data.rated, choice, seed)
+    parts = map_blocks(_learn, DEVICE, sample.shared(), horizons.each(), *common).collect()
+    return {key: one for part in parts for key, one in part.items()}
