@@ -10,13 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from acu_spark.acus import catalogue
+from acu_spark.algorithms.personas import LEAST_LIFT
 
 # What a part needs to enter a name.
-TAG_SHARE = {"genre": 0.12, "era": 0.2}  # of the average member's ratings
+TAG_SHARE = {"genre": 0.12, "era": 0.15}  # of the average member's ratings
 TAG_LIFT = {"genre": 1.2, "era": 1.5}
 TAG_LEANING = 1 / 3  # of the members
 TITLE_SHARE = 0.25  # of the members
-TITLE_LIFT = 1.5
 MOOD = 0.35  # deviations by which members rate above or below everyone
 ACTIVITY = 2.5  # times as many ratings as the median user, or as few
 STILL_TRUE = 0.75  # A part stays in a name while it has this share of what it needed to enter.
@@ -49,7 +49,7 @@ def _tag(row: Row) -> Part:
 
 def _title(row: Row, members: int) -> Part:
     share = row["support"] / members
-    strength = min(share / TITLE_SHARE, (row["lift"] - 1) / (TITLE_LIFT - 1))
+    strength = min(share / TITLE_SHARE, (row["lift"] - 1) / (LEAST_LIFT - 1))
     if row["kind"] != "liked":
         strength = min(strength, STILL_TRUE)
     return Part("title", row["name"], strength, share * math.log(row["lift"]))
@@ -67,7 +67,8 @@ def _candidates(groups: pa.Table, items: pa.Table, tags: pa.Table) -> list[list[
     key = groups.column_names[0]
     rows = groups.to_pylist()
     parts = defaultdict(list)
-    for row in tags.filter(pc.field("member_lift") > 1).to_pylist():
+    common = pc.field("member_share") >= STILL_TRUE * min(TAG_SHARE.values())
+    for row in tags.filter(common & (pc.field("member_lift") > 1)).to_pylist():
         parts[row[key]].append(_tag(row))
     items = items.append_column("name", catalogue.names(items))
     for row in items.filter((pc.field("kind") != "disliked") & (pc.field("lift") > 1)).to_pylist():

@@ -9,9 +9,11 @@ from acu_spark.algorithms.rating_model import Scale
 
 SHOWN = 10  # items of each kind
 FEWEST_RATERS = 3
-LEAST_LIFT = 1.25  # of a liked item
+LEAST_SHARE = 0.01  # of the members, who picked a liked item
+LEAST_LIFT = 1.25  # of that share over all users'
 LUKEWARM = 0.6  # of the way up the scale: 3.4 of 1 to 5. A dislike lies no higher.
 LEEWAY = 0.3  # deviations that a liked item may lie below the members' usual rating
+LEAST_GAP = 0.2  # deviations by which a dislike lies below everyone's mean
 SURE = 1.5  # standard errors by which a dislike lies below what is expected
 
 
@@ -65,7 +67,8 @@ def describe(
     raters = support[rated]
     counts = totals.counts[rated]
     picked = _surprise(raters, counts * support.sum() / totals.counts.sum())
-    often = (picked > 0) & (raters / members >= LEAST_LIFT * counts / totals.users)
+    needed = np.maximum(LEAST_LIFT * counts / totals.users, LEAST_SHARE)
+    often = (picked > 0) & (raters / members >= needed)
     if totals.means is None:
         return Persona(rated[_best(picked, often)], rated[:0], 0.0)
     scale = totals.scale
@@ -75,7 +78,8 @@ def describe(
     means = sums[rated] / raters
     z_scores = (means - totals.means[rated] - generosity) * raters**0.5 / scale.deviation
     good = means >= min(usual, max(lukewarm, usual - LEEWAY * scale.deviation))
-    low = (shown[rated] <= lukewarm) & (shown[rated] < totals.shown[rated]) & (means <= lukewarm)
+    ceiling = np.minimum(totals.shown[rated] - LEAST_GAP * scale.deviation, lukewarm)
+    low = (shown[rated] <= ceiling) & (means <= lukewarm)
     return Persona(
         rated[_best(picked + z_scores, often & good & (picked + z_scores > 0))],
         rated[_best(-z_scores, low & ~good & (z_scores < -SURE))],

@@ -12,7 +12,7 @@ from acu_spark.storage.runs import REPORT
 
 def run(job: Job) -> None:
     ratings, items = prepare(job)
-    # The charts' library loads while the driver waits for the fit.
+    # The report's libraries load while the driver waits for the fit.
     report = job.engine.in_background(lambda: import_module("acu_spark.report"))
     trained = train(job, ratings, items)
     setup = setup_of(trained.facts, trained.data.blocks.count, everyone=False)
@@ -24,6 +24,7 @@ def run(job: Job) -> None:
         "seconds": dict(job.seconds),
         "devices": job.device_facts()["devices"],
         "scored_users": job.facts["scored_users"],
+        "rating_users": job.facts.get("rating_users"),
         "synthetic": is_sample(trained.facts),
         "run_id": job.run.id,
     }

@@ -142,7 +142,7 @@ def make_segments(
     grouped = find_segments(points, sizes, job.settings.segments, votes)
     pins = _pins(job, grouped, earlier)
     inputs = (acus.everyone, acus.cells, found.members, data.times, grouped, sizes)
-    measured = job.stage("Describing the segments", profiles.measure, *inputs)
+    measured = job.spark_stage("Describing the segments", profiles.measure, *inputs)
     parts = {segment: earlier[segment]["label_parts"] for segment in grouped.kept}
     tables = profiles.segment_tables(acus, grouped, *measured, parts, pins)
     _tell(job, tables["segments"], len(earlier))

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from acu_spark.report.charts import ACCENT, INK, STYLE
+from acu_spark.report.style import ACCENT, INK, STYLE
 
 NAMES = {
     "core_users": "core users",

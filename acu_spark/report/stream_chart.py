@@ -6,7 +6,7 @@ import matplotlib
 import pandas as pd
 from matplotlib.figure import Figure
 
-from acu_spark.report.charts import STYLE
+from acu_spark.report.style import STYLE
 from acu_spark.streaming.replay import UPDATE_TIME
 
 

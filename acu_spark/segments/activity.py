@@ -26,12 +26,16 @@ def _median(histogram: np.ndarray) -> int:
     return int(np.searchsorted(np.cumsum(histogram), histogram.sum() / 2))
 
 
-def _period_starts(dates: np.ndarray) -> np.ndarray:
-    """The first day of each date's day, week, month or year: the shortest that gives few enough."""
-    mondays = np.busday_offset(dates, 0, "backward", weekmask="Mon")
-    months, years = (dates.astype(f"M8[{unit}]").astype("M8[D]") for unit in "MY")
-    few = (one for one in (dates, mondays, months) if len(np.unique(one)) <= MOST_PERIODS)
-    return next(few, years)
+def _period_starts(days: np.ndarray, ratings: np.ndarray) -> np.ndarray:
+    """The first date of each day's period. The length suits the time that most `ratings` span."""
+    dates = FIRST_DAY + days
+    first, last = days[np.searchsorted(np.cumsum(ratings), np.array([0.01, 0.99]) * ratings.sum())]
+    length = (last - first) / MOST_PERIODS
+    if length < 1:
+        return dates
+    if length < 7:
+        return np.busday_offset(dates, 0, "backward", weekmask="Mon")
+    return dates.astype("M8[M]" if length < 31 else "M8[Y]").astype("M8[D]")
 
 
 @dataclass(frozen=True)
@@ -90,8 +94,9 @@ class Activity:
         days = np.setdiff1d(self.ratings.indices, [0])
         if len(days) < 2:
             return None
-        periods, places = np.unique(_period_starts(FIRST_DAY + days), return_inverse=True)
-        ratings = (self.ratings[:, days] @ kmeans.membership(places, len(periods)).T).toarray()
+        by_day = self.ratings[:, days]
+        periods, places = np.unique(_period_starts(days, by_day.sum(axis=0)), return_inverse=True)
+        ratings = (by_day @ kmeans.membership(places, len(periods)).T).toarray()
         return pa.table(
             {
                 "segment_id": np.arange(len(ratings), dtype=np.int32).repeat(len(periods)),

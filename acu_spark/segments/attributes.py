@@ -27,6 +27,7 @@ SCHEMA = pa.schema(
         "lift": pa.float64(),
     }
 )
+_DATE = r"^(\d{4})-\d\d-\d\d.*"
 # These match a column's name, as lower-case words with one space between them.
 _PERSONAL = re.compile(
     r"^((first|last|middle|full|given|family|display|sur|nick|user|customer|member) ?)?name$"
@@ -53,7 +54,7 @@ class Attribute:
     def text(self) -> Column:
         """Its value, or the year of a date; null if it is blank."""
         text = F.trim(F.col(f"c{self.place}"))
-        year = F.regexp_replace(text, r"^(\d{4})-\d\d-\d\d.*", "$1")
+        year = F.regexp_replace(text, _DATE, "$1")
         return F.when(~F.lower(text).isin("", "nan"), year)
 
     @property
@@ -68,6 +69,7 @@ class Attribute:
             F.count(self.text).alias("filled"),
             F.count(self.number).alias("numbers"),
             F.count(F.when(self.number % 1 != 0, 1)).alias("fractions"),
+            F.count(F.when(F.col(f"c{self.place}").rlike(_DATE), 1)).alias("dates"),
             F.count(F.when(self.text.rlike(r"\S@\S"), 1)).alias("addresses"),
             F.approx_count_distinct(self.text).alias("distinct"),
             F.percentile_approx(self.number, shares, 100_000).alias("quantiles"),
@@ -106,7 +108,7 @@ def _values(attribute: Attribute, seen: Any) -> tuple[Column, list[str]] | None:
     if seen.numbers >= 0.9 * seen.filled and not _CODE.search(attribute.words):
         if unique and _ID.search(attribute.words):
             return None
-        amount = seen.fractions or _AMOUNT.search(attribute.words)
+        amount = seen.fractions or seen.dates or _AMOUNT.search(attribute.words)
         if seen.distinct > (2 * BANDS if amount else MOST_CODES):
             return _bands(attribute.number, seen.quantiles)
     return None if unique else (attribute.text, [])
