@@ -18,13 +18,6 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
-def _ready(manifest: Manifest) -> Model:
-    """The run's model after a first request, so that no real one waits for kernels to load."""
-    model = load(manifest.folder)
-    model.recommend(model.item_ids[:1])
-    return model
-
-
 class Follower:
     """The current model of an output folder, as `follow` returns it. Threads can share it.
 
@@ -33,18 +26,27 @@ class Follower:
         error: Why the last look at the folder failed, or None if it did not.
     """
 
-    def __init__(self, path: str | os.PathLike[str], every: float) -> None:
+    def __init__(self, path: str | os.PathLike[str], every: float, users: bool) -> None:
         if not isinstance(every, int | float) or not 0 < every < math.inf:
             raise AcuError(f"every must be a number of seconds above 0, not {every!r}.")
+        self._users = users
         self._path = files.absolute(path)
         manifest = Manifest.of_model(self._path)
-        self.model = _ready(manifest)
+        self.model = self._ready(manifest)
         self.error: str | None = None
         self._loaded = manifest.tables[PUBLISHED]
         self._loading = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, args=[every], daemon=True)
         self._thread.start()
+
+    def _ready(self, manifest: Manifest) -> Model:
+        """The run's model after a first request, so that no real one waits for what that loads."""
+        model = load(manifest.folder)
+        model.recommend(model.item_ids[:1])
+        if self._users and not manifest.for_serving:
+            model.history(None)
+        return model
 
     def _watch(self, every: float) -> None:
         while not self._closed.wait(every):
@@ -61,7 +63,7 @@ class Follower:
             try:
                 manifest = Manifest.of_model(self._path)
                 if manifest.tables[PUBLISHED] != self._loaded:
-                    self.model = _ready(manifest)
+                    self.model = self._ready(manifest)
                     self._loaded = manifest.tables[PUBLISHED]
                     log.info("Serving the model of the run %s.", self.model.run_id)
                 self.error = None
@@ -74,8 +76,8 @@ class Follower:
     def answer(self, request: Callable[[Model], T]) -> T:
         """Answer one request from one model.
 
-        A model reads its own users from the folder when they are asked for, and `--keep` may have
-        removed its run since the last look. The request is then made again, of the new model.
+        A model reads its own users when one is first asked for, and `--keep` may have removed its
+        run since the last look. The request is then made again, of the new model.
 
         Args:
             request: A function of the model.
@@ -106,7 +108,7 @@ class Follower:
         self.close()
 
 
-def follow(path: str | os.PathLike[str], every: float = 5.0) -> Follower:
+def follow(path: str | os.PathLike[str], every: float = 5.0, users: bool = False) -> Follower:
     """Load a model, and swap it for each later one that becomes current in its folder.
 
     A thread loads the new model while the old one serves, so no request waits or fails. Start
@@ -115,6 +117,8 @@ def follow(path: str | os.PathLike[str], every: float = 5.0) -> Follower:
     Args:
         path: The output folder of `condense`, `train-acu`, `update` or a serving export.
         every: The seconds between two looks at its manifest.
+        users: Whether to read each model's own users, if it has any, before it serves. Otherwise
+            the first request for one of them waits until all are read.
 
     Returns:
         The `Follower`, which is also a context manager.
@@ -126,4 +130,4 @@ def follow(path: str | os.PathLike[str], every: float = 5.0) -> Follower:
         >>> with acu_spark.follow(folder) as follower:
         ...     best = follower.model.recommend({1: 5.0, 8: 1.0})
     """
-    return Follower(path, every)
+    return Follower(path, every, users)

@@ -13,7 +13,7 @@ import mlflow
 import pandas as pd
 from mlflow.exceptions import MlflowException
 from mlflow.models import ModelSignature
-from mlflow.types.schema import Array, ColSpec, DataType, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import AnyType, Array, ColSpec, DataType, ParamSchema, ParamSpec, Schema
 
 from acu_spark.errors import AcuError
 from acu_spark.model import Model, load
@@ -21,20 +21,22 @@ from acu_spark.storage import files
 from acu_spark.storage.commit import without_secrets
 from acu_spark.storage.copies import export_for_serving
 from acu_spark.storage.links import LINKS
+from acu_spark.storage.model import StoredModel
 from acu_spark.storage.runs import REPORT, Manifest, Run
 
 REQUIREMENTS = ("numba", "numpy", "pandas", "pyarrow", "scipy", "threadpoolctl")  # of `load`
-PARAMS = {"top": 10, "include_seen": False}  # of `Model.recommend`, with their defaults
+# Those of `Model.recommend`, with their defaults.
+PARAMS = {"top": 10, "include_seen": False, "horizon": "next-visit", "diversity": 0.0}
 
 
-def _listed(row: dict[str, Any], column: str) -> list[Any] | None:
+def _by_item(row: dict[str, Any], column: str) -> dict[Any, Any] | None:
     """An optional column's list, which has an entry for each item."""
-    values = row.get(column)
+    values: Any = row.get(column)
     if not pd.api.types.is_list_like(values):
         return None
     if len(values) != len(row["item_ids"]):
         raise AcuError(f"A row has {len(row['item_ids'])} item_ids and {len(values)} {column}.")
-    return list(values)
+    return dict(zip(row["item_ids"], values, strict=True))
 
 
 class Recommender:
@@ -44,10 +46,9 @@ class Recommender:
         self.model = model
 
     def _recommend(self, row: dict[str, Any], params: dict[str, Any]) -> dict[str, list[Any]]:
-        items = list(row["item_ids"])
-        ratings = _listed(row, "ratings")
-        history = items if ratings is None else dict(zip(items, ratings, strict=True))
-        best = self.model.recommend(history, **params)
+        ratings = _by_item(row, "ratings")
+        history = list(row["item_ids"]) if ratings is None else ratings
+        best = self.model.recommend(history, times=_by_item(row, "times"), **params)
         return {
             "item_ids": [one.item_id for one in best],
             "scores": [one.score for one in best],
@@ -73,11 +74,17 @@ def _load_pyfunc(data_path: str) -> Recommender:
 def _signature(manifest: Manifest) -> ModelSignature:
     textual = manifest.content["model"]["item_type"] == "string"
     ids = ColSpec(Array(DataType.string if textual else DataType.long), "item_ids")
-    numbers = Array(DataType.double)
-    kinds = {int: DataType.long, bool: DataType.boolean, str: DataType.string}
+    given = Array(AnyType())  # MLflow refuses a 5 for a double, and JSON writers turn 5.0 into 5.
+    scores = ColSpec(Array(DataType.double), "scores")
+    kinds = {
+        int: DataType.long,
+        float: DataType.double,
+        bool: DataType.boolean,
+        str: DataType.string,
+    }
     return ModelSignature(
-        Schema([ids, ColSpec(numbers, "ratings", required=False)]),
-        Schema([ids, ColSpec(numbers, "scores"), ColSpec(Array(DataType.string), "titles")]),
+        Schema([ids, *(ColSpec(given, name, required=False) for name in ("ratings", "times"))]),
+        Schema([ids, scores, ColSpec(Array(DataType.string), "titles")]),
         ParamSchema([ParamSpec(name, kinds[type(value)], value) for name, value in PARAMS.items()]),
     )
 
@@ -98,12 +105,14 @@ def _log_model(manifest: Manifest, registered_model_name: str | None) -> str:
         _copy_package(resources.files("acu_spark"), Path(folder, "acu_spark"))
         exported = export_for_serving(manifest, f"{folder}/export")
         files.remove(f"{exported.folder}/{LINKS}")
+        known = StoredModel.open(exported.folder).item_ids()
         logged = mlflow.pyfunc.log_model(
             name="model",
             loader_module=__name__,
             data_path=exported.folder,
             code_paths=[f"{folder}/acu_spark"],
             signature=_signature(manifest),
+            input_example=pd.DataFrame({"item_ids": [known[:2].to_pylist()]}),
             pip_requirements=[f"{name}=={metadata.version(name)}" for name in REQUIREMENTS],
             registered_model_name=registered_model_name,
         )
@@ -175,3 +184,13 @@ def log_run(
             report = files.read_bytes(f"{manifest.output}/{manifest.paths[REPORT]}")
             mlflow.log_text(report.decode(), REPORT)
         return _log_model(manifest, registered_model_name)
+
+
+def log_job(manifest: Manifest, experiment: str) -> str:
+    """What `--mlflow` does once the run is committed. It gives a line for the job's summary."""
+    try:
+        uri = log_run(manifest.folder, experiment)
+    except MlflowException as error:
+        reason = without_secrets(error.message)
+        raise AcuError(f"The model is current, but MLflow did not log it: {reason}") from None
+    return f"Logged in the MLflow experiment {experiment}. The model is {uri}"

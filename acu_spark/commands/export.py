@@ -10,6 +10,7 @@ from acu_spark.commands.serve import open_model, own_users
 from acu_spark.device import Device
 from acu_spark.errors import AcuError
 from acu_spark.serving.stored import stored_table
+from acu_spark.storage.lists import Servable
 from acu_spark.storage.model import StoredModel, with_state
 from acu_spark.storage.users import Users, to_lists
 
@@ -39,8 +40,9 @@ def _export_vectors(job: Job, model: StoredModel) -> None:
     predictor = model.predictor()
     if not predictor.affinity.rank:
         raise AcuError(f"{job.settings.model} has no affinity channel, and so no vectors.")
-    vectors = predictor.item_vectors(slice(None))[:-1]
-    items = _vector_table(model.item_ids(), vectors)
+    servable = Servable.of(model, blend=False)  # It also has the items that no one has rated.
+    vectors = servable.predictor.item_vectors(slice(None))[:-1]
+    items = _vector_table(servable.item_ids, vectors)
     with job.timed("Exporting"):
         job.write.table("item_vectors", items)
         shared = job.engine.distribute([predictor]).shared()

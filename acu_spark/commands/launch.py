@@ -183,7 +183,5 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
     if settings.database:
         lines.append(_publish(spark, finished.manifest, settings.database))
     if settings.mlflow:
-        log_run = import_module("acu_spark.mlflow").log_run
-        uri = log_run(finished.manifest.folder, experiment=settings.mlflow)
-        lines.append(f"Logged in the MLflow experiment {settings.mlflow}. The model is {uri}")
+        lines.append(import_module("acu_spark.mlflow").log_job(finished.manifest, settings.mlflow))
     return Finished(finished.manifest, "\n".join(filter(None, lines)))

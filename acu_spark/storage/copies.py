@@ -43,7 +43,7 @@ def export_for_serving(source: Manifest, output: str) -> Manifest:
     model = _without(source.content["model"], _PRIVATE_FACTS)
     model["serving"] = True
     if "stream" in model:
-        model["stream"] = _without(model["stream"], _PRIVATE_STREAM_FACTS) | {"segments": []}
+        model["stream"] = _without(model["stream"], _PRIVATE_STREAM_FACTS)
     with live_run(output) as live:
         for name in names:
             table = files.read_table(source.tables[name])

@@ -10,7 +10,6 @@ import pytest
 
 import acu_spark
 from acu_spark.errors import AcuError
-from acu_spark.storage.runs import Manifest
 from tests import streams, support
 from tests.in_process import run
 
@@ -22,6 +21,8 @@ def assert_serves_alike(source, exported, history=HISTORY):
     whole = acu_spark.load(source)
     small = acu_spark.load(exported)
     assert small.recommend(history) == whole.recommend(history)
+    with pytest.raises(AcuError, match="holds no users"):
+        small.recommend_user(1)
     np.testing.assert_equal(*(one.predict(history, whole.item_ids) for one in (small, whole)))
 
 
@@ -81,10 +82,13 @@ def test_an_export_shares_its_folder_with_nothing(model, ratings, tmp_path):
         run("export", model=model, kind="serving", output=tmp_path, seed=3)
 
 
-def test_the_vector_tables_hold_every_user_and_item(spark, model, ratings, tmp_path):
+def test_the_vector_tables_are_those_of_load(spark, model, ratings, tmp_path):
     result = acu_spark.export(str(model), kind="vectors", output=tmp_path)
     assert result.user_vectors.dtypes == [("id", "bigint"), ("vector", "array<float>")]
     users = support.table(tmp_path, "user_vectors").set_index("id").vector
     items = support.table(tmp_path, "item_vectors").set_index("id").vector
     assert (set(users.index), set(items.index)) == (set(ratings.user_id), set(ratings.item_id))
-    assert Manifest.open(tmp_path).tables
+    served = acu_spark.load(model)
+    np.testing.assert_allclose(np.stack(items[served.item_ids]), served.item_vectors(), rtol=1e-6)
+    for user, history in list(support.histories(ratings).items())[:20]:
+        np.testing.assert_allclose(users[user], served.user_vector(history), atol=1e-5)

@@ -70,3 +70,12 @@ def test_the_old_model_serves_until_a_new_one_loads(model, other, tmp_path):
             follower.answer(lambda one: one.recommend([1], top=0))
     with pytest.raises(AcuError, match="every must be"):
         acu_spark.follow(model, every=0)
+
+
+def test_a_request_for_a_user_of_a_pruned_run_goes_to_the_new_model(model, ratings, tmp_path):
+    output = shutil.copytree(model, tmp_path / "output", symlinks=True)
+    with acu_spark.follow(output, every=3600) as follower:
+        run("train-acu", ratings=ratings, output=output, acus=4, method="degree", keep=1)
+        assert not (output / "runs" / follower.model.run_id).exists()
+        best = follower.answer(lambda one: one.recommend_user(7))
+        assert best == acu_spark.load(output).recommend_user(7)

@@ -1,6 +1,5 @@
 """Logging in a real MLflow store. scripts/serve_wheel.sh also runs `mlflow models serve`."""
 
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -9,18 +8,6 @@ import pytest
 import acu_spark
 from tests import support
 from tests.in_process import run
-
-
-@pytest.fixture(scope="module")
-def mlflow(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patches:
-        folder = tmp_path_factory.mktemp("mlflow")
-        patches.chdir(folder)
-        patches.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-        patches.setenv("DO_NOT_TRACK", "true")
-        patches.setenv("MLFLOW_TRACKING_URI", f"sqlite:///{folder}/mlflow.db")
-        patches.setattr(sys, "path", sys.path.copy())  # A loaded model adds its code.
-        yield pytest.importorskip("mlflow")
 
 
 def test_a_run_is_logged_with_a_model_that_serves(mlflow, model):
@@ -38,12 +25,14 @@ def test_a_run_is_logged_with_a_model_that_serves(mlflow, model):
     assert not any("user" in path.parent.name for path in artifact.rglob("*.parquet"))
 
     pyfunc = mlflow.pyfunc.load_model("models:/films/1")
-    histories = pd.DataFrame({"item_ids": [[1, 8], [], [13]], "ratings": [[5.0, 1.0], [], None]})
+    histories = pd.DataFrame({"item_ids": [[1, 8], [], [13]], "ratings": [[5, 1], [], None]})
     lists = pyfunc.predict(histories, params={"top": 3})
     served = acu_spark.load(model)
     for history, found in zip([{1: 5.0, 8: 1.0}, {}, [13]], lists.itertuples(), strict=True):
         expected = [one[:3] for one in served.recommend(history, top=3)]
         assert list(zip(*found[1:], strict=True)) == expected
+    timed = pyfunc.predict({"item_ids": [1, 8], "times": [9, 2]}, {"horizon": "next-item"})
+    assert timed.scores[0] == [one.score for one in served.recommend([8, 1], horizon="next-item")]
     with pytest.raises(mlflow.MlflowException, match="2 item_ids and 1 ratings"):
         pyfunc.predict(pd.DataFrame({"item_ids": [[1, 8]], "ratings": [[5.0]]}))
 
