@@ -10,9 +10,8 @@ import pyarrow as pa
 
 from acu_spark.online import in_time_order
 from acu_spark.settings import Settings
-from acu_spark.storage import files, keyed
 from acu_spark.storage.model import StoredModel
-from acu_spark.storage.users import Users
+from acu_spark.storage.own_users import read_users
 from acu_spark.streaming.events import check_events
 from tests import support
 
@@ -71,14 +70,7 @@ def cut(frame, count):
 def users(output):
     """All of a stream's users, from whole tables."""
     model = StoredModel.open(output)
-    tables = (files.read_table(model.tables[segment.table]) for segment in model.stream.segments)
-    layers = [
-        rows.cast(model.schemas["user_state"]).append_column(keyed.LAYER, pa.repeat(at, len(rows)))
-        for at, rows in enumerate(tables)
-    ]
-    learner, state, _ = model.learning()
-    newest = keyed.newest(pa.concat_tables(layers))
-    return Users.of_stream(newest, model.item_ids(), learner.width(state))
+    return read_users(model, model.item_ids())
 
 
 def history(output, user):

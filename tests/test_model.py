@@ -65,7 +65,7 @@ def test_ids_joined_by_commas_are_refused(loaded):
 def test_a_rating_far_outside_the_scale_is_refused(loaded, rating):
     with pytest.raises(AcuError, match=f"rating {rating} is outside the model's scale"):
         loaded.predict({1: 4, 13: rating}, [25])
-    assert loaded.recommend({1: 0, 13: 6})
+    assert loaded.recommend({1: 0, 13: 5.5})
 
 
 def test_the_examples_in_the_docstrings_run(model, loaded):

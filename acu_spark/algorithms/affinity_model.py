@@ -25,7 +25,7 @@ from acu_spark.device import Array, Device, Matrix
 
 DAMPING = 0.25  # rows and columns are scaled by their counts to the minus this
 RESTORED = 0.85  # the share of the columns' damping that a score undoes
-TRUST = 20.0  # users of an item, at which its similarities count half
+TRUST = 10.0  # users of an item, at which its similarities count a quarter
 LIKING = 0.125  # how much more a rating counts for each deviation above the mean
 
 
@@ -130,8 +130,9 @@ class AffinityModel:
 
     def trusted_directions(self, items: np.ndarray | slice) -> np.ndarray:
         """`directions`, shortened for items with few users. One user's items all look alike."""
-        counts = self.counts[items] + 1
-        return self.directions(items) * (counts / (counts + TRUST)).astype(np.float32)[:, None]
+        counts = self.counts[items] + 0.5
+        trust = (counts / (counts + TRUST)) ** 2
+        return self.directions(items) * trust.astype(np.float32)[:, None]
 
     def directions(self, items: np.ndarray | slice = slice(None)) -> np.ndarray:
         """Unit vectors whose cosines say how alike two items' users are."""

@@ -70,6 +70,10 @@ def ladder(most: int) -> list[int]:
     return [*(count for count in COUNTS if count < most), most]
 
 
+def coarse_ladder(most: int) -> list[int]:
+    return ladder(most)[::-3][::-1]
+
+
 def _rating_ranks(counts: list[int], most: int) -> list[int]:
     """Of s ACUs, one is spent on the item means, so they hold s - 1 rating factors."""
     return [min(count - 1, most) for count in counts]
@@ -149,7 +153,9 @@ def list_losses(device: Device, model: Predictor, split: Split, ranks: list[int]
 def measure(device: Device, model: Predictor, split: Split, counts: list[int]) -> Losses:
     """Score every setting that the rising `counts` of ACUs allow. The split may have no users."""
     split = split.on(device)
-    affinity_ranks = sorted(set(_affinity_ranks(counts, model.affinity.rank)))
+    affinity_ranks = sorted(
+        {min(1, model.affinity.rank), *_affinity_ranks(counts, model.affinity.rank)}
+    )
     lists = list_losses(device, model, split, affinity_ranks)
     if not model.rating:
         no_errors = np.empty((0, len(NOISES), len(split)))
@@ -198,7 +204,8 @@ def _tune_lists(choices: list[Choice], losses: BySetting) -> list[Choice]:
         return min(((rank, penalty) for penalty in PENALTIES), key=lambda one: losses[one].mean())
 
     plain = [best_penalty(choice.affinity_rank) for choice in choices]
-    tuned = {setting: losses[setting] for setting in plain}
+    popular = best_penalty(min(rank for rank, _ in losses))  # One factor is all but popularity.
+    tuned = {setting: losses[setting] for setting in (*plain, popular)}
     best = [_surely_best(tuned, setting) for setting in plain]
     close = [_is_close(losses[setting], losses[best[-1]]) for setting in best]
     return [

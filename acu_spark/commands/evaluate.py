@@ -187,7 +187,7 @@ def evaluate(job: Job, subject: Subject) -> None:
 
 def _evaluate_given(job: Job, subject: Subject, model: StoredModel, cases: Blocks[Cases]) -> None:
     """The published model, on ratings that it lacks. Every one of them counts as a pick."""
-    given = cases.map(lambda one: Split(one.histories.ratings, one.targets))
+    given = cases.map(Cases.probes)
     scores, splits = _score_held_out(job, subject, given)
     rows = scores.rows(GIVEN)
     servable = Servable.of(model, new_items=False)

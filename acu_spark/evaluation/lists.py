@@ -12,12 +12,11 @@ import numpy as np
 from acu_spark import ids
 from acu_spark.algorithms import baselines, metrics, sparse, tuning
 from acu_spark.algorithms.affinity_model import AffinityModel
-from acu_spark.algorithms.lists import links, weights
+from acu_spark.algorithms.lists import links
 from acu_spark.algorithms.lists.acu import AcuLists
-from acu_spark.algorithms.lists.blend import NEXT_ITEM, NEXT_VISIT, Blend, Weights
+from acu_spark.algorithms.lists.blend import Blend, Weights
 from acu_spark.algorithms.lists.features import PICKED, POPULARITY, Features, Signals
 from acu_spark.algorithms.lists.trends import Timeline, decayed_counts
-from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.device import Device
 from acu_spark.errors import AcuError
@@ -35,7 +34,6 @@ FEWEST_CASES = 5  # With fewer in the future, each user's last event serves by d
 TREND_HALF_LIVES = (0.02, 0.003, 0.01, 0.03, 0.1)
 CORE_VOTERS = 20_000
 CORE_NEIGHBORS = 50
-TUNING_CASES = 1500
 
 Lister = Blend | AcuLists
 Fitter = Callable[[Device, UserBlock], Predictor]
@@ -86,9 +84,7 @@ class _Tuner:
     """Chooses among a baseline's settings on the inner split."""
 
     def __init__(self, device: Device, inner: Validation, objective: str, top: int) -> None:
-        cases = inner.wanted(objective)
-        rows = np.arange(len(cases))[:: -(-len(cases) // TUNING_CASES) or 1]
-        self.cases = Cases(cases.histories.take(rows), cases.targets[rows])
+        self.cases = inner.wanted(objective).few()
         self._device = device
         self._top = top
         self._offered = inner.signals.trends.picked[0] > 0
@@ -162,7 +158,7 @@ def _fit_picks(device: Device, users: UserBlock, hashes: np.ndarray, seed: int) 
 def _few_users(
     device: Device, tuner: _Tuner, inner: Validation, users: UserBlock, trial: ListTrial
 ) -> Iterator[tuple[str, Lister]]:
-    probes = Split.of(tuner.cases.histories.ratings, tuner.cases.targets)
+    probes = tuner.cases.probes()
     ranked = replace(users, core_ranks=core_ranks(device, users, trial.seed))
     for name, order in samples.sample_orders(ranked, trial.seed).items():
         hashes = users.hashes[np.argsort(order)[: trial.acus]]
@@ -170,8 +166,7 @@ def _few_users(
         rehearsal = _fit_picks(device, inner.learnt, hashes, trial.seed)
         rank = rehearsal.affinity.rank
         if rank:
-            counts = sorted({max(rank // 16, 1), max(rank // 4, 1), rank})
-            choice = tuning.compare(device, rehearsal, probes, counts)[-1]
+            choice = tuning.compare(device, rehearsal, probes, tuning.coarse_ladder(rank))[-1]
             kept = model.affinity.rank if choice.affinity_rank == rank else choice.affinity_rank
             model = replace(choice, affinity_rank=kept).apply(model)
         yield name, AcuLists(model)
@@ -197,7 +192,7 @@ def _rating_sums(
     """Of the model, and of the biases."""
     assert inner.model.rating
     totals = sparse.item_totals(users.ratings)
-    probes = Split.of(inner.cases.histories.ratings, inner.cases.targets)
+    probes = inner.cases.probes()
     biases = baselines.biases(device, inner.model.rating.scale, totals.counts, totals.sums, probes)
     targets = cases.targets
     for one in (model, Predictor(model.affinity, biases)):
@@ -231,8 +226,7 @@ def score_lists(
     tuner = _Tuner(device, inner, objective, trial.top)
     listers: dict[str, Lister] = {}
     if trial.blended:
-        horizon = NEXT_ITEM if split == NEXT else NEXT_VISIT
-        learnt_weights = weights.learn(*inner.examples(device, objective), horizon)
+        learnt_weights = inner.learn(device, [objective])[objective]
         listers["blend"] = Blend(Features(model, signals, objective), learnt_weights)
     listers[trial.name] = AcuLists(model)
     listers["item_knn"] = _tuned_knn(tuner, inner, model if trial.blended else inner.model, signals)

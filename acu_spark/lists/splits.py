@@ -13,13 +13,15 @@ import scipy.sparse as sp
 from acu_spark import ids
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.lists.histories import Histories
-from acu_spark.algorithms.metrics import FOLDS
+from acu_spark.algorithms.metrics import FOLDS, Split
 from acu_spark.ingest.dataset import UserBlock
 
 SPLITS = FUTURE, NEXT, RANDOM = "future", "next", "random"
 FUTURE_SHARE = 0.1
 FUTURE_EVENTS = 10
 MOST_CASES = 5000
+FEWEST_CASES = 1000
+TUNING_CASES = 1500
 MOST_STEPS = 10  # of the last events of one user, that validation predicts in turn
 
 
@@ -32,6 +34,14 @@ class Cases:
 
     def __len__(self) -> int:
         return len(self.histories)
+
+    def few(self) -> "Cases":
+        """As many as it takes to choose a setting."""
+        rows = np.arange(len(self))[:: -(-len(self) // TUNING_CASES) or 1]
+        return Cases(self.histories.take(rows), self.targets[rows])
+
+    def probes(self) -> Split:
+        return Split(self.histories.ratings, self.targets)
 
     def liked(self, mean: float) -> "Cases":
         """With only the targets that reach a rating, and the cases that have any."""
@@ -98,6 +108,9 @@ def _random(users: UserBlock, seed: int, validating: bool) -> tuple[UserBlock, C
     places, sizes = _places(users, seed)
     held = places < sizes // FOLDS
     rows = _drawn(users, held, seed)
+    if len(rows) < min(FEWEST_CASES, users.size / 20):  # Nearly all the histories are too short.
+        held |= (places == 0) & (sizes > 1)
+        rows = _drawn(users, held, seed)
     if validating:
         held &= np.isin(sparse.entry_rows(users.ratings), rows)
     return users.keep(~held), _cases(users, rows, ~held, held)

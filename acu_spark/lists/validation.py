@@ -3,6 +3,7 @@
 The weights are few, so a sample of a large table serves, and each horizon is one task.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,10 +12,9 @@ import numpy as np
 from acu_spark import ids
 from acu_spark.algorithms import tuning
 from acu_spark.algorithms.lists import weights
-from acu_spark.algorithms.lists.blend import HORIZONS, NEXT_ITEM, NEXT_VISIT, AllWeights
+from acu_spark.algorithms.lists.blend import HORIZONS, NEXT_ITEM, NEXT_VISIT, AllWeights, Weights
 from acu_spark.algorithms.lists.features import LIKED, PICKED, Features, Signals
 from acu_spark.algorithms.lists.weights import Examples
-from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.tuning import Choice
 from acu_spark.blocks import DEVICE, Blocks, MemoryEngine, map_blocks
@@ -26,6 +26,8 @@ from acu_spark.training.fit import fit_matrix
 
 SAMPLE_RATINGS = (1_000_000, 4_000_000)  # the least and the most
 SAMPLE_RATINGS_AN_ITEM = 40
+ENOUGH_EXAMPLES = 2000  # With fewer, more events are held back in a further round.
+MOST_ROUNDS = 3
 SPLIT_OF = {NEXT_VISIT: FUTURE, NEXT_ITEM: NEXT}
 
 
@@ -56,6 +58,9 @@ def in_memory(device: Device, users: UserBlock, rated: bool) -> Dataset:
 class Validation:
     """A model of some users without some of their events, and those events."""
 
+    users: UserBlock
+    split: str
+    seed: int
     model: Predictor
     signals: Signals
     choice: Choice
@@ -77,20 +82,43 @@ class Validation:
         rank = choice.affinity_rank if isinstance(choice, Choice) else choice
         model = fit_matrix(device, learnt.ratings, rated, rank, seed)
         if not isinstance(choice, Choice):
-            probes = Split.of(cases.histories.ratings, cases.targets)
-            choice = tuning.compare(device, model, probes, [rank])[-1]
+            choice = tuning.compare(
+                device, model, cases.few().probes(), tuning.coarse_ladder(rank)
+            )[-1]
         signals = signals_in_memory(in_memory(device, learnt, rated), seed)
-        return cls(choice.apply(model), signals, choice, learnt, cases)
+        return cls(users, split, seed, choice.apply(model), signals, choice, learnt, cases)
 
     def wanted(self, objective: str) -> Cases:
         rating = self.model.rating
         return self.cases.liked(rating.scale.mean) if rating and objective == LIKED else self.cases
 
-    def examples(self, device: Device, objective: str) -> tuple[Examples, list[str]]:
-        """With the names of their features."""
-        features = Features(self.model, self.signals, objective)
-        cases = self.wanted(objective)
-        return Examples.of(device, features, cases.histories, cases.targets), features.names
+    def _rounds(self, device: Device) -> Iterator["Validation"]:
+        """This one, and then others: from an earlier cut, or another draw."""
+        yield (last := self)
+        for number in range(1, MOST_ROUNDS if self.split != NEXT else 1):
+            users = last.learnt if self.split == FUTURE else self.users
+            seed = self.seed + 2 * number
+            last = Validation.of(device, users, self.model.rates, self.split, seed, self.choice)
+            if last.signals.timed != self.signals.timed:
+                return
+            yield last
+
+    def learn(self, device: Device, objectives: Sequence[str]) -> dict[str, Weights]:
+        """The blend's weights for each objective."""
+        found: dict[str, list[Examples]] = {objective: [] for objective in objectives}
+        for one in self._rounds(device):
+            for objective, parts in found.items():
+                features = Features(one.model, one.signals, objective)
+                cases = one.wanted(objective)
+                parts.append(Examples.of(device, features, cases.histories, cases.targets))
+            if sum(len(part.counts) for part in found[objectives[0]]) >= ENOUGH_EXAMPLES:
+                break
+        horizon = NEXT_ITEM if self.split == NEXT else NEXT_VISIT
+        learnt = {}
+        for objective, parts in found.items():
+            names = Features(self.model, self.signals, objective).names
+            learnt[objective] = weights.learn(Examples.stack(parts, len(names)), names, horizon)
+        return learnt
 
 
 def _learn(
@@ -102,12 +130,11 @@ def _learn(
     choice: Choice,
     seed: int,
 ) -> AllWeights:
-    split = SPLIT_OF[horizon] if timed else RANDOM
-    validation = Validation.of(device, users, rated, split, seed, choice)
-    return {
-        (horizon, objective): weights.learn(*validation.examples(device, objective), horizon)
-        for objective in objectives(rated)
-    }
+    validation = Validation.of(
+        device, users, rated, SPLIT_OF[horizon] if timed else RANDOM, seed, choice
+    )
+    learnt = validation.learn(device, objectives(rated))
+    return {(horizon, objective): one for objective, one in learnt.items()}
 
 
 def learn_weights(data: Dataset, timed: bool, choice: Choice, seed: int) -> AllWeights:

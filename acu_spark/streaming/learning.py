@@ -145,10 +145,11 @@ def _log(events: pa.Table, old: Users, users: pa.Array, start: Start) -> Log:
     if timed.stop:
         _disbelieve_future(pairs[timed], times[timed], past.nnz, start.now)
         kept[_stale(pairs[timed], times[timed], ratings[timed], past.nnz)] = False
-    if start.again:  # The new model may have an event without its time.
-        kept[past.nnz :] &= ~np.isin(
-            (pairs + 1j * ratings)[past.nnz :], (pairs + 1j * ratings)[: past.nnz]
-        )
+    if start.again:  # The new model may hold an event without its time, which it then gets.
+        rated = pairs + 1j * ratings
+        _, held, repeats = np.intersect1d(rated[: past.nnz], rated[past.nnz :], return_indices=True)
+        times[held] = np.maximum(times[held], times[past.nnz + repeats])
+        kept[past.nnz + repeats] = False
     user_seeds = seeds(users, start.seed, USER_SALT)
     return make_log(
         rows[kept],

@@ -103,12 +103,12 @@ def test_one_entry_in_the_registry_adds_a_signal(device, model, split, monkeypat
 
 def test_tuning_scores_the_lists_and_ratings_that_are_served(device, model, split):
     losses = tuning.measure(device, model, split, COUNTS)
-    assert losses.affinity_ranks == [2, 4, 6]
+    assert losses.affinity_ranks == [1, 2, 4, 6]
     assert losses.rating_ranks == ([1, 3, 4] if model.rating else [])
     choice = tuning.Choice(4, 3, tuning.NOISES[2], 4, tuning.PENALTIES[3], None, None, False)
     served = choice.apply(model)
     found = lists(device, served, split.history, tuning.DEPTH)[0]
-    assert_allclose(-losses.list_losses[1, 3], metrics.list_quality(found, split.probe)[1])
+    assert_allclose(-losses.list_losses[2, 3], metrics.list_quality(found, split.probe)[1])
     if model.rating:
         users = sparse.entry_rows(split.probe)
         miss = served.predict(device, split.history, users, split.probe.indices) - split.probe.data

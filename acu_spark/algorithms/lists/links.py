@@ -2,7 +2,7 @@
 
 With n_i the users of item i, and sums over the histories that hold both items:
 
-    copicks(i, j) = sum of length^-0.5 / ((n_i + 3)^0.5 (n_j + 3)^0.25)
+    copicks(i, j) = sum of length^-0.5 / ((n_i + 3)^0.75 (n_j + 3)^0.25)
     follows(i, j) = sum of 0.75^(places between them) / ((n_i + 3) (n_j + 3))^0.5
 
 `follows` counts half where j came first. `ease` is the ridge regression of each of the most picked
@@ -24,7 +24,7 @@ KINDS = EASE, COPICKS, FOLLOWS = "ease", "copicks", "follows"
 MOST_LINKS = 100  # of one kind from an item
 FEWEST_LINKS = 8
 LINK_CELLS = 1 << 22  # items x links of one kind, unless that leaves an item fewer than the fewest
-FEWEST_USERS = 1  # behind a link
+FEWEST_USERS = 2  # of a linked item. With one, its links would be that user's history.
 DAMPING = 3.0
 FOLLOWING = 0.75 ** np.arange(10)
 EASE_ITEMS = 2048
@@ -76,7 +76,7 @@ def _count_links(
     starts, items, _ = sequences
     firsts, places, _ = anchors
     reach = len(offsets) // 2
-    sums = np.zeros((len(item_weights), 2), np.float32)
+    sums = np.zeros(len(item_weights), np.float32)
     touched = np.empty(len(item_weights) + 1, np.uint32)
     for row in range(len(heaps)):
         count = 0
@@ -88,13 +88,12 @@ def _count_links(
                 if at != place:
                     item = items[at]
                     touched[count] = item
-                    count += sums[item, 1] == 0
-                    sums[item, 0] += user_weights[user] * offsets[at - place + reach]
-                    sums[item, 1] += 1
+                    count += sums[item] == 0
+                    sums[item] += user_weights[user] * offsets[at - place + reach]
         bar = np.float32(0)
         for item in touched[:count]:
-            weight = sums[item, 0] * item_weights[item]
-            if weight >= bar and sums[item, 1] >= FEWEST_USERS:
+            weight = sums[item] * item_weights[item]
+            if weight > 0 and weight >= bar:
                 bar = offer(heaps, row, weight, np.int64(item))
             sums[item] = 0
 
@@ -125,25 +124,29 @@ def counted_links(
     anchors = sparse.from_counts(np.bincount(own, minlength=height), places, places, rows.nnz)
     users = frozen(sparse.entry_rows(rows)[places], np.int32)
     lengths = np.maximum(sparse.row_counts(rows), 1)
+    shared = counts >= FEWEST_USERS
     size = int(np.clip(LINK_CELLS // len(counts), FEWEST_LINKS, MOST_LINKS))
 
-    def count(user_weights: np.ndarray, offsets: np.ndarray, power: float) -> sp.csr_array:
+    def count(
+        user_weights: np.ndarray, offsets: np.ndarray, own_power: float, power: float
+    ) -> sp.csr_array:
         heaps = np.full((height, size), keys.NOTHING)
         weights = (
-            frozen(one, np.float32) for one in (user_weights, offsets, (counts + DAMPING) ** -power)
+            frozen(one, np.float32)
+            for one in (user_weights, offsets, shared * (counts + DAMPING) ** -power)
         )
         _count_links(frozen_rows(rows), frozen_rows(anchors), users, *weights, heaps)
         heaps.sort()
         values, columns = keys.unpack(heaps[:, ::-1])
-        found = values > 0
-        values = values * ((counts[span] + DAMPING) ** -0.5 / shares[span])[:, None]
+        found = (values > 0) & shared[span, None]
+        values = values * ((counts[span] + DAMPING) ** -own_power / shares[span])[:, None]
         values = values[found].astype(np.float32)
         return sparse.from_counts(found.sum(axis=1), columns[found], values, len(counts))
 
-    links = [Linked(COPICKS, span.start, count(lengths**-0.5, np.ones(2 * reach + 1), 0.25))]
+    links = [Linked(COPICKS, span.start, count(lengths**-0.5, np.ones(2 * reach + 1), 0.75, 0.25))]
     if timed:
         offsets = np.concatenate([FOLLOWING[::-1] / 2, [0], FOLLOWING])
-        links.append(Linked(FOLLOWS, span.start, count(np.ones(len(lengths)), offsets, 0.5)))
+        links.append(Linked(FOLLOWS, span.start, count(np.ones(len(lengths)), offsets, 0.5, 0.5)))
     return links
 
 

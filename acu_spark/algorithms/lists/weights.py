@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from acu_spark.algorithms import metrics, sparse
 from acu_spark.algorithms.lists.blend import NEXT_ITEM, Weights, user_steps
-from acu_spark.algorithms.lists.features import LIKING, TREND, Features
+from acu_spark.algorithms.lists.features import LIKING, POPULARITY, TREND, Features
 from acu_spark.algorithms.lists.histories import Histories
 from acu_spark.device import Device
 
@@ -24,12 +24,14 @@ _SOON = {
     "log_follows_0.5": 0.2,
 }
 _LATER = {"trend_medium": 0.4, "trend_long": 0.2, "log_affinity_0.9": 0.1}
-PENALTIES = (5.0, 5.0)  # of the two passes, each as much as so many users
+# Each penalty weighs as much as so many users.
+PERSONAL_PENALTY = 100.0  # in the first pass. How much a trend matters differs far more by shop.
+PENALTY = 5.0
 FEWEST_EXAMPLES = 30
-SHORTLIST = 40
+MANY_EXAMPLES = 500
+SHORTLIST = 30
 FIRST_SHARE = 0.3  # of the first pass in the result, which steadies it
 NEWTON_STEPS = 12
-LITTLE_GAIN = 0.05  # A blend that surely gains less than this over one signal must gain surely.
 
 
 @dataclass(frozen=True)
@@ -57,31 +59,35 @@ class Examples:
             chosen = sparse.holds(targets[part], items) & (items != unknown)
             rows = np.flatnonzero(chosen.any(axis=1) & (found.lengths > 0))
             values = device.get(found.features)[:, rows].transpose(1, 2, 0)
+            counts = sparse.row_counts(targets[part])[rows]
             parts.append(
-                (
-                    part.start + rows,
-                    values,
-                    items[rows] == unknown,
-                    chosen[rows],
-                    found.lengths[rows],
-                )
+                cls(values, items[rows] == unknown, chosen[rows], counts, found.lengths[rows])
             )
-        users = np.concatenate([np.empty(0, int), *(part[0] for part in parts)])
-        shape = len(users), max((part[1].shape[1] for part in parts), default=1)
-        examples = cls(
-            np.zeros((*shape, len(features.names)), np.float32),
+        return cls.stack(parts, len(features.names))
+
+    @classmethod
+    def stack(cls, parts: list["Examples"], features: int) -> "Examples":
+        """Empty places fill the narrower ones."""
+        users = sum(len(part.counts) for part in parts)
+        shape = users, max((part.empty.shape[1] for part in parts), default=1)
+        whole = cls(
+            np.zeros((*shape, features), np.float32),
             np.ones(shape, bool),
             np.zeros(shape, bool),
-            sparse.row_counts(targets)[users],
-            np.zeros(len(users)),
+            np.zeros(users, int),
+            np.zeros(users, int),
         )
-        for rows, values, empty, chosen, lengths in parts:
-            cells = np.searchsorted(users, rows), slice(values.shape[1])
-            examples.features[cells] = values
-            examples.empty[cells] = empty
-            examples.chosen[cells] = chosen
-            examples.lengths[cells[0]] = lengths
-        return examples
+        first = 0
+        for part in parts:
+            rows = slice(first, first + len(part.counts))
+            places = slice(part.empty.shape[1])
+            whole.features[rows, places] = part.features
+            whole.empty[rows, places] = part.empty
+            whole.chosen[rows, places] = part.chosen
+            whole.counts[rows] = part.counts
+            whole.lengths[rows] = part.lengths
+            first = rows.stop
+        return whole
 
     def _best(self, scores: np.ndarray, count: int) -> np.ndarray:
         return np.argsort(np.where(self.empty, np.inf, -scores), axis=1, kind="stable")[:, :count]
@@ -98,7 +104,7 @@ class Examples:
         return metrics.ndcg(hits, self.counts)
 
 
-def regress(examples: Examples, prior: np.ndarray, penalty: float) -> np.ndarray:
+def regress(examples: Examples, prior: np.ndarray, penalty: float | np.ndarray) -> np.ndarray:
     """Newton's method on the cross-entropy, with a ridge penalty on the distance from `prior`."""
     if not len(examples.counts):
         return prior
@@ -116,7 +122,7 @@ def regress(examples: Examples, prior: np.ndarray, penalty: float) -> np.ndarray
         odds = np.exp(np.maximum(scores - tops[:, None], -40))
         totals = odds.sum(axis=1)
         loss = masses @ (np.log(totals) + tops).astype(float) - wanted @ weights
-        return loss + penalty / 2 * ((weights - prior) ** 2).sum(), odds / totals[:, None]
+        return loss + (penalty * (weights - prior) ** 2).sum() / 2, odds / totals[:, None]
 
     weights = prior
     loss, chances = evaluate(weights)
@@ -148,15 +154,20 @@ def best_single(examples: Examples, names: list[str], among: list[str]) -> str:
 
 
 def _fall_back(examples: Examples, names: list[str], scores: np.ndarray) -> Weights | None:
-    """The best single signal, with the chance of liking, if the blend is no real gain on it."""
-    single = best_single(examples, names, [one for one in names if one.startswith(("log", TREND))])
+    """The best single signal, with the chance of liking, if the blend is no gain on it.
+
+    The blend is flattered by the examples that it has learnt from. So where a list for everyone
+    comes close, and there are examples enough to tell, it must win by more than chance would.
+    """
+    single = best_single(
+        examples, names, [one for one in names if one.startswith(("log", POPULARITY, TREND))]
+    )
     kept = [single, *({LIKING} & set(names))]
     alone = replace(examples, features=examples.features[:, :, list(map(names.index, kept))])
-    weights = regress(alone, np.ones(len(kept)), PENALTIES[0])
-    plain = alone.ndcg(alone.features @ weights)
-    gains = examples.ndcg(scores) - plain
-    doubt = 2 * gains.std() / len(gains) ** 0.5
-    if gains.mean() < doubt and gains.mean() + doubt < LITTLE_GAIN * plain.mean():
+    weights = regress(alone, np.ones(len(kept)), PENALTY)
+    gains = examples.ndcg(scores) - alone.ndcg(alone.features @ weights)
+    strict = not single.startswith("log") and len(gains) >= MANY_EXAMPLES
+    if gains.mean() < strict * 2 * gains.std() / len(gains) ** 0.5:
         return Weights.fixed(dict(zip(kept, weights.tolist(), strict=True)))
     return None
 
@@ -166,14 +177,15 @@ def learn(examples: Examples, names: list[str], horizon: str) -> Weights:
     prior = np.array([prior_weights(horizon).get(name, 0) for name in names])
     if len(examples.counts) < FEWEST_EXAMPLES:
         return Weights.fixed(dict(zip(names, prior.tolist(), strict=True)))
-    first = regress(examples, prior, PENALTIES[0])
+    general = [name.startswith((POPULARITY, TREND, LIKING)) for name in names]
+    first = regress(examples, prior, np.where(general, PENALTY, PERSONAL_PENALTY))
     short, long = np.percentile(examples.lengths, [2, 98]).tolist()
     outline = Weights({}, {}, (short, long))
     best = examples.shortlisted(examples.features @ first.astype(np.float32))
     leaning = 2 * outline.position(best.lengths)[:, None, None] - 1
     both = replace(best, features=np.concatenate([best.features, best.features * leaning], axis=2))
     start = np.append(first, 0 * first)
-    second = FIRST_SHARE * start + (1 - FIRST_SHARE) * regress(both, start, PENALTIES[1])
+    second = FIRST_SHARE * start + (1 - FIRST_SHARE) * regress(both, start, PENALTY)
     middle, slope = second.reshape(2, -1)
     each = middle + slope * (2 * outline.position(examples.lengths)[:, None] - 1)
     scores = (examples.features @ each[:, :, None].astype(np.float32))[:, :, 0]
