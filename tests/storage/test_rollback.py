@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -108,6 +109,20 @@ def test_a_stream_carries_on_from_a_restored_step(model, tmp_path):
     acu_spark.rollback(tmp_path)
     streams.feed(model, tmp_path, batches[2:], first=2)
     assert [item for item, _, _ in streams.history(tmp_path, 1) if item > 9000] == [9001, 9003]
+
+
+def test_a_stream_learns_the_files_after_a_restored_step_again(model, tmp_path):
+    (tmp_path / "events").mkdir()
+    live = tmp_path / "live"
+    update = partial(run, "update", model=model, events=tmp_path / "events", output=live, once=True)
+    steps = []
+    for item in (9001, 9002):
+        streams.events((1, item, 4.0, item)).to_parquet(tmp_path / f"events/{item}.parquet")
+        steps.append(update().manifest.run.id)
+    acu_spark.rollback(live, to=steps[0])
+    assert streams.metrics(live)["events"] == 1
+    update()
+    assert streams.metrics(live)["events"] == 2
 
 
 def test_the_commands_and_the_functions_run_without_pyspark(output):
