@@ -2,12 +2,16 @@
 
 import re
 import runpy
+import shlex
 from pathlib import Path
 
+import pyarrow as pa
 import pytest
 
+from acu_spark import cli
 from acu_spark.spark.catalog import answer
 from acu_spark.storage.runs import Manifest
+from tests import in_process, support
 
 ROOT = Path(__file__).parents[1]
 REFERENCE = runpy.run_path(str(ROOT / "scripts/reference.py"))["PAGES"]
@@ -32,6 +36,29 @@ def test_links_lead_to_files():
 def test_each_question_has_an_answer(spark, model, query):
     _, first, *_ = answer(spark, Manifest.open(model), query, "csv").splitlines()
     assert all(first.split(",")[:2])
+
+
+def test_the_walkthrough(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    page = (ROOT / "docs/walkthrough.md").read_text()
+    support.session()
+    for language, example in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
+        if language == "python":
+            exec(example, names)
+            continue
+        for line in example.splitlines():
+            with in_process.stages():
+                cli.main(shlex.split(line)[1:])
+    shown = capsys.readouterr().out
+    for words in ("Listed 8,000 items", "trending", "because of The", "1,000 events"):
+        assert words in shown
+
+
+def test_the_learners_run_without_spark(ratings):
+    names = {"table": pa.Table.from_pandas(ratings)}
+    exec(examples("streaming.md", "python")[-1], names)
+    assert len(names["predictions"]) == len(ratings) - 1000
 
 
 def test_the_python_examples(spark, ratings, titles, tmp_path):
