@@ -50,7 +50,7 @@ class Cpu(Device):
         rows = frozen_rows(sparse)
         out = np.empty((sparse.shape[0], dense.shape[1]), np.float32)
         # A panel does not pay for a few short rows, nor when it is far larger than the cache.
-        if len(sparse.indices) < len(dense) or len(dense) > MOST_PANEL_ROWS:
+        if len(sparse.indices) < 3 * len(dense) or len(dense) > MOST_PANEL_ROWS:
             cpu_products.multiply_directly(rows, frozen(dense, np.float32), out)
         else:
             cpu_products.multiply(rows, frozen(dense, np.float32), new_panel(len(dense)), out)

@@ -7,9 +7,19 @@ import numpy as np
 from acu_spark.device.cpu_top import offer
 from acu_spark.device.jit import Rows, kernel, leaf
 from acu_spark.device.keys import LOW, NOTHING
-from acu_spark.device.simd import LANES, first_lane, load, reaching, splat, store
+from acu_spark.device.simd import LANES, first_lane, load, prefetch, reaching, splat, store
 
+FEW_BLOCKS = 1024  # of `LANES` items. To scan so many is quicker than to mark the touched ones.
+AHEAD = 3  # events, whose links are fetched into the cache meanwhile
 LEAST = np.float32(1e-30)  # that counts as above 0
+
+
+@leaf
+def _fetch(links: Rows, row: int) -> None:
+    starts, columns, values = links
+    for at in range(starts[row], min(starts[row + 1], starts[row] + 64), 16):
+        prefetch(columns, at)
+        prefetch(values, at)
 
 
 @leaf
@@ -17,7 +27,9 @@ def _add(links: Rows, row: int, weight: float, line: np.ndarray, touched: np.nda
     starts, columns, values = links
     for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
         line[columns[at]] += weight * values[at]
-        touched[columns[at] // np.uint32(LANES)] = True
+    if len(touched) > FEW_BLOCKS:
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            touched[columns[at] // np.uint32(LANES)] = True
 
 
 @leaf
@@ -77,7 +89,11 @@ def pool(
         for term in range(len(firsts)):
             line = lines[term]
             marks = touched[term]
-            for at in range(starts[user], starts[user + 1]):
+            marks[:] = blocks <= FEW_BLOCKS
+            for at in range(np.int64(starts[user]), np.int64(starts[user + 1])):
+                ahead = min(at + AHEAD, len(columns) - 1)
+                if weights[term, ahead]:
+                    _fetch(links, firsts[term] + columns[ahead])
                 if weights[term, at]:
                     _add(links, firsts[term] + columns[at], weights[term, at], line, marks)
             heap[:] = NOTHING
@@ -95,7 +111,6 @@ def pool(
             for block in range(blocks):
                 if touched[term, block]:
                     store(line, block * LANES, splat(0.0))
-                    touched[term, block] = False
         for place in range(count):
             listed[items[user, place]] = False
         for at in range(starts[user], starts[user + 1]):

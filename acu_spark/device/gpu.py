@@ -163,7 +163,7 @@ class Gpu(Device):
         matrices = {first: stacked[first : first + width].T for first in set(firsts.tolist())}
         terms = [matrices[first] for first in firsts.tolist()]
         parts = []
-        for part in self._steps(len(given), width * len(terms)):
+        for part in self._steps(len(given), width * max(len(terms), 1)):
             entries = slice(*histories.indptr[[part.start, part.stop]])
             rows = self.sparse(histories[part])
             parts.append(

@@ -22,14 +22,14 @@ def pool(
     unknown = len(closed) - 1
     open_items = device.put(~closed)
     found = [device.put(given.astype(np.int64))]
-    totals = []
-    peaks = []
-    for links, counted in zip(terms, device.put(weights), strict=True):
+    totals = xp.empty((len(terms), len(given), len(closed)), np.float32)
+    peaks = xp.empty((len(terms), len(given)), np.float32)
+    for term, (links, counted) in enumerate(zip(terms, device.put(weights), strict=True)):
         picks = device.dense(replace(histories, data=counted))
-        totals.append(device.product(links, xp.ascontiguousarray(picks.T)).T)
-        unseen = xp.ascontiguousarray(np.maximum(totals[-1], 0))
+        totals[term] = device.product(links, xp.ascontiguousarray(picks.T)).T
+        unseen = np.maximum(totals[term], 0)
         unseen[histories.structure.rows, histories.indices] = 0
-        peaks.append(unseen.max(axis=1))
+        peaks[term] = unseen.max(axis=1)
         if k:
             sums, items = device.top(unseen * open_items, k)
             found.append(xp.where(sums > 0, items, unknown))
@@ -37,8 +37,4 @@ def pool(
     if k:
         items = xp.sort(items, axis=1)
         items[:, 1:] = xp.where(items[:, 1:] == items[:, :-1], unknown, items[:, 1:])
-    return (
-        items,
-        xp.stack([xp.take_along_axis(one, items, axis=1) for one in totals]),
-        xp.stack(peaks),
-    )
+    return items, totals[:, xp.arange(len(given))[:, None], items], peaks

@@ -67,10 +67,8 @@ def item_knn(
     model: Predictor, signals: Signals, term: str = links.COPICKS, objective: str = PICKED
 ) -> Blend:
     """The co-picks alone. Popular items end a list that they cannot fill."""
-    features = Features(
-        replace(model, rating=None) if objective == PICKED else model, signals, objective
-    )
-    return Blend(features, Weights.fixed({term: 1.0, POPULARITY: 1e-5}))
+    model = replace(model, rating=None) if objective == PICKED else model
+    return Blend.of(model, signals, objective, Weights.fixed({term: 1.0, POPULARITY: 1e-5}))
 
 
 def score_lister(
@@ -227,7 +225,7 @@ def score_lists(
     listers: dict[str, Lister] = {}
     if trial.blended:
         learnt_weights = inner.learn(device, [objective])[objective]
-        listers["blend"] = Blend(Features(model, signals, objective), learnt_weights)
+        listers["blend"] = Blend.of(model, signals, objective, learnt_weights)
     listers[trial.name] = AcuLists(model)
     listers["item_knn"] = _tuned_knn(tuner, inner, model if trial.blended else inner.model, signals)
     listers |= _counting_baselines(tuner, inner, learnt, trial.rated)

@@ -26,7 +26,8 @@ from acu_spark.training.fit import fit_matrix
 
 SAMPLE_RATINGS = (1_000_000, 4_000_000)  # the least and the most
 SAMPLE_RATINGS_AN_ITEM = 40
-ENOUGH_EXAMPLES = 2000  # With fewer, more events are held back in a further round.
+ENOUGH_EXAMPLES = 2000  # With fewer, more events are held back in a further round,
+FEWEST_EXAMPLES = 100  # unless they are so few that it would hardly help.
 MOST_ROUNDS = 3
 SPLIT_OF = {NEXT_VISIT: FUTURE, NEXT_ITEM: NEXT}
 
@@ -111,7 +112,8 @@ class Validation:
                 features = Features(one.model, one.signals, objective)
                 cases = one.wanted(objective)
                 parts.append(Examples.of(device, features, cases.histories, cases.targets))
-            if sum(len(part.counts) for part in found[objectives[0]]) >= ENOUGH_EXAMPLES:
+            count = sum(len(part.counts) for part in found[objectives[0]])
+            if not FEWEST_EXAMPLES <= count < ENOUGH_EXAMPLES:
                 break
         horizon = NEXT_ITEM if self.split == NEXT else NEXT_VISIT
         learnt = {}

@@ -152,7 +152,7 @@ class Servable:
             )
         objective = objective or (LIKED if self.predictor.rating else PICKED)
         weights = self.weights[horizon if self.signals.timed else NEXT_VISIT, objective]
-        return Blend(Features(self.predictor, self.signals, objective), weights)
+        return Blend.of(self.predictor, self.signals, objective, weights)
 
     def offered(
         self,

@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from acu_spark.algorithms import sparse
-from acu_spark.algorithms.lists.features import TREND, Candidates, Catalogues, Features
+from acu_spark.algorithms.lists.features import TREND, Candidates, Catalogues, Features, Signals
 from acu_spark.algorithms.lists.histories import Histories
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.ranking import Lists
@@ -52,6 +52,10 @@ class Blend:
 
     features: Features
     weights: Weights
+
+    @classmethod
+    def of(cls, model: Predictor, signals: Signals, objective: str, weights: Weights) -> "Blend":
+        return cls(Features(model, signals, objective, tuple(weights.short)), weights)
 
     @property
     def model(self) -> Predictor:

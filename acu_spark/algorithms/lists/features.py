@@ -70,12 +70,17 @@ class Features:
     model: Predictor
     signals: Signals
     objective: str
+    used: tuple[str, ...] | None = None  # the features with a weight; other links are not summed
 
     @cached_property
     def terms(self) -> list[Term]:
         decays = {AFFINITY: DECAYS, **LINK_DECAYS}
         every = [Term(signal, decay) for signal in decays for decay in decays[signal]]
-        return [term for term in every if self.signals.timed or term.decay == 1]
+        every = [term for term in every if self.signals.timed or term.decay == 1]
+        if self.used is None:
+            return every
+        used = {name.removeprefix("log_") for name in self.used}
+        return [term for term in every if term.signal == AFFINITY or term.name in used]
 
     @cached_property
     def names(self) -> list[str]:
@@ -152,7 +157,7 @@ class Features:
     @cached_property
     def _link_rows(self) -> np.ndarray:
         linked = self.terms[self._affinities :]
-        return np.array([self.signals.of_kind(term.signal) for term in linked])
+        return np.array([self.signals.of_kind(term.signal) for term in linked], np.int64)
 
     def _complete(
         self,

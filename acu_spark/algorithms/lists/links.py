@@ -19,13 +19,17 @@ from acu_spark.algorithms import sparse
 from acu_spark.device import Device, keys
 from acu_spark.device.cpu_top import offer
 from acu_spark.device.jit import Rows, frozen, frozen_rows, kernel
+from acu_spark.device.simd import prefetch
 
 KINDS = EASE, COPICKS, FOLLOWS = "ease", "copicks", "follows"
 MOST_LINKS = 100  # of one kind from an item
 FEWEST_LINKS = 8
-LINK_CELLS = 1 << 22  # items x links of one kind, unless that leaves an item fewer than the fewest
+LINK_CELLS = (
+    1_600_000  # items x links of one kind, unless that leaves an item fewer than the fewest
+)
 FEWEST_USERS = 2  # of a linked item. With one, its links would be that user's history.
 DAMPING = 3.0
+AHEAD = 4  # anchors, whose neighbours are fetched into the cache meanwhile
 FOLLOWING = 0.75 ** np.arange(10)
 EASE_ITEMS = 2048
 EASE_LINKS = 256  # the largest weights of an item, of either sign
@@ -82,19 +86,25 @@ def _count_links(
         count = 0
         for anchor in range(firsts[row], firsts[row + 1]):
             place = np.int64(places[anchor])
+            coming = np.int64(places[min(np.int64(anchor) + AHEAD, len(places) - 1)])
+            for at in range(max(coming - reach, 0), min(coming + reach + 16, len(items)), 16):
+                prefetch(items, at)
             user = anchor_users[anchor]
             first = max(np.int64(starts[user]), place - reach)
-            for at in range(first, min(np.int64(starts[user + 1]), place + reach + 1)):
-                if at != place:
-                    item = items[at]
-                    touched[count] = item
-                    count += sums[item] == 0
-                    sums[item] += user_weights[user] * offsets[at - place + reach]
+            stop = min(np.int64(starts[user + 1]), place + reach + 1)
+            weight = user_weights[user]
+            near = items[first:stop]
+            weights = offsets[first - place + reach :]
+            for at in range(len(near)):
+                item = near[at]
+                touched[np.uint32(count)] = item
+                count += (sums[item] == 0) & (weights[at] > 0)
+                sums[item] += weight * weights[at]
         bar = np.float32(0)
         for item in touched[:count]:
-            weight = sums[item] * item_weights[item]
-            if weight > 0 and weight >= bar:
-                bar = offer(heaps, row, weight, np.int64(item))
+            link = sums[item] * item_weights[item]
+            if link > 0 and link >= bar:
+                bar = offer(heaps, row, link, np.int64(item))
             sums[item] = 0
 
 
@@ -143,7 +153,11 @@ def counted_links(
         values = values[found].astype(np.float32)
         return sparse.from_counts(found.sum(axis=1), columns[found], values, len(counts))
 
-    links = [Linked(COPICKS, span.start, count(lengths**-0.5, np.ones(2 * reach + 1), 0.75, 0.25))]
+    links = [
+        Linked(
+            COPICKS, span.start, count(lengths**-0.5, np.arange(-reach, reach + 1) != 0, 0.75, 0.25)
+        )
+    ]
     if timed:
         offsets = np.concatenate([FOLLOWING[::-1] / 2, [0], FOLLOWING])
         links.append(Linked(FOLLOWS, span.start, count(np.ones(len(lengths)), offsets, 0.5, 0.5)))
