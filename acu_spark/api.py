@@ -133,6 +133,8 @@ def _run(command: str, given: dict[str, Any]) -> Result:
         raise AcuError(f"{streams[0]} is a stream. Pass streams to acu_spark.update.")
     finished = run_on(spark, command, settings, check_paths(command, settings, frames))
     log.info("%s", finished.summary)
+    for note in finished.notes:
+        log.warning("%s", note)
     return Result(spark, finished.manifest, finished.summary)
 
 
@@ -190,10 +192,11 @@ def evaluate(model: Result | str, **options: Any) -> DataFrame:
 
     Args:
         model: The result of `condense` or `train_acu`, or its folder.
-        **options: `ratings` gives new ratings to score, in place of the model's own test users.
+        **options: `split` is "future", "next" or "random", and `top` the length of the lists.
+            `ratings` gives new ratings to score, in place of the model's own.
 
     Returns:
-        The table `metrics`: `model, metric, value`.
+        The table `metrics`: `model, metric, value, standard_error, split`.
     """
     return _run("evaluate", {"model": model, **options})["metrics"]
 
@@ -321,14 +324,16 @@ def update(events: DataFrame, model: Result | str, output: str, **options: Any) 
 
     Args:
         events: A streaming DataFrame with the columns of ratings.
-        model: The one to start from, which is not changed.
+        model: The one to start from, which is not changed. Given an output folder, the stream
+            carries on over each model that is trained into it. A result is one fixed run.
         output: The folder for the live model and the checkpoint. Give it again to carry on.
-        **options: Such as `learner`, `every` and `once`.
+        **options: Such as `learner`, `items`, `every` and `once`.
 
     Returns:
         The running query.
     """
+    spark = events.sparkSession
+    held = _holds_rows(options.get("items"))
+    items = _as_frame(spark, "items", options.pop("items")) if held else None
     settings = Settings.of("update", {"model": model, "output": output, **options})
-    return import_module("acu_spark.commands.update.query").start(
-        events.sparkSession, events, settings
-    )
+    return import_module("acu_spark.commands.update.query").start(spark, events, settings, items)

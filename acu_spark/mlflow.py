@@ -120,11 +120,17 @@ def _log_model(manifest: Manifest, registered_model_name: str | None) -> str:
 
 
 def _metrics(manifest: Manifest) -> dict[str, float]:
-    """The model's own under their names, and a baseline's behind its name. `@` becomes `_at_`."""
+    """What the model serves under the metrics' names, and the rest behind their own names.
+
+    `@` becomes `_at_`.
+    """
     table = manifest.tables.get("metrics")
+    rows = files.read_table(table).to_pylist() if table else []
+    blended = {row["metric"] for row in rows if row["model"] == "blend"}
     found = {}
-    for row in files.read_table(table).to_pylist() if table else []:
-        name = row["metric"] if row["model"] == "acu" else f"{row['model']}/{row['metric']}"
+    for row in rows:
+        served = row["model"] == ("blend" if row["metric"] in blended else "acu")
+        name = row["metric"] if served else f"{row['model']}/{row['metric']}"
         if row["value"] is not None:
             found[re.sub(r"[^\w./ -]", "_", name.replace("@", "_at_"))] = row["value"]
     return found

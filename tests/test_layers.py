@@ -57,7 +57,7 @@ def within(name, packages):
 
 
 def test_a_layer_imports_only_from_below():
-    assert {module.split(".")[0] for module in MODULES} <= LEVELS.keys()
+    assert {module.split(".")[0] for module in MODULES} == LEVELS.keys()
     for module, name in IMPORTS:
         if within(name, "acu_spark") and name != "acu_spark.__version__":
             assert LEVELS[name.split(".")[1]] <= LEVELS[module.split(".")[0]], (module, name)

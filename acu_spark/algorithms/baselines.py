@@ -7,10 +7,16 @@ import numpy as np
 from acu_spark.algorithms import sparse
 from acu_spark.algorithms.metrics import Split
 from acu_spark.algorithms.rating_model import RatingModel, Scale
+from acu_spark.algorithms.sparse import ItemTotals
 from acu_spark.device import Device
 
 # Made-up average ratings. The first is the default.
 DAMPINGS = (4.0, 0.5, 1.0, 2.0, 8.0, 16.0, 32.0)
+USUAL_NOISE = 0.7  # of the variance of ratings, that biases leave
+
+
+def _item_means(scale: Scale, totals: ItemTotals, damping: float) -> np.ndarray:
+    return (totals.sums - totals.counts * scale.mean) / scale.deviation / (totals.counts + damping)
 
 
 def _tuned(device: Device, scale: Scale, item_means: list[np.ndarray], split: Split) -> RatingModel:
@@ -42,5 +48,12 @@ def biases(
 
     `counts` and `sums` are those of each item's ratings, (items + 1,).
     """
-    excess = (sums - counts * scale.mean) / scale.deviation
-    return _tuned(device, scale, [excess / (counts + damping) for damping in DAMPINGS], split)
+    means = [_item_means(scale, ItemTotals(counts, sums), damping) for damping in DAMPINGS]
+    return _tuned(device, scale, means, split)
+
+
+def usual_biases(scale: Scale, totals: ItemTotals) -> RatingModel:
+    """`biases`, with the default damping. The factor is such that the noise is a real variance."""
+    means = _item_means(scale, totals, DAMPINGS[0]).astype(np.float32)
+    factors = np.full((len(means), 1), (USUAL_NOISE / DAMPINGS[0]) ** 0.5, np.float32)
+    return RatingModel(scale, means, factors, np.zeros_like(means), USUAL_NOISE)

@@ -9,3 +9,4 @@ from acu_spark.storage.runs import Manifest
 class Finished:
     manifest: Manifest
     summary: str
+    notes: tuple[str, ...] = ()  # the lines of the summary on what was assumed or set aside

@@ -27,7 +27,7 @@ def _places(job: Job, model: StoredModel) -> Places:
     if "segments" in model.tables:
         segments = files.read_table(model.tables["acus"])["segment_id"].combine_chunks()
     else:
-        job.summary.append("This model has no segments, so segment_id is null. Train it again.")
+        job.note("This model has no segments, so segment_id is null. Train it again.")
     centres = from_lists(factors["position"]).astype(np.float32)
     return Places(
         for_positions(model.predictor()), acu_rows.stored_weights(factors), centres, segments
@@ -46,7 +46,8 @@ def run(job: Job) -> None:
         rows = as_rows(tables, schema.append(pa.field("cold", pa.bool_())))
         conditions = {"users": "true", "cold": "cold"}
         counts = job.write.counted("assignments", rows, schema.names, conditions)
-    job.summary.append(
+    job.note(
         f"Placed {counts['users']:,} users. {counts['cold']:,} of them had no known item, and are "
-        "in the ACU nearest to an empty history."
+        "in the ACU nearest to an empty history.",
+        matters=counts["cold"] > 0,
     )

@@ -81,9 +81,7 @@ def _given_cases(job: Job, model: StoredModel) -> Blocks[Cases] | None:
         cases, users = unzip(map_blocks(split, own.grouped(), by_hash(read, count).grouped()), 2)
         if users.sum():
             return cases
-    job.summary.append(
-        "--ratings holds nothing new that can be scored, so the model's own ratings were."
-    )
+    job.note("--ratings holds nothing new that can be scored, so the model's own ratings were.")
     return None
 
 
@@ -155,7 +153,7 @@ def _score_held_out(
 def _finish(job: Job, subject: Subject, rows: list[dict], splits: Blocks[Split] | None) -> None:
     job.write.rows("metrics", rows, SCORES)
     if not rows:
-        job.summary.append("There are too few users with several ratings to measure quality.")
+        job.note("There are too few users with several ratings to measure quality.")
     if splits and job.settings.recommender in FROM_CORE:
         _measure_core(job, subject, splits)
     if splits and job.settings.paper_metrics:

@@ -58,4 +58,4 @@ def execute(
         job.write.wait()
         manifest = job.live.commit(facts)
     tidy_up(manifest.output, settings.keep)
-    return Finished(manifest, "\n".join(job.summary + _whereabouts(manifest)))
+    return Finished(manifest, "\n".join(job.summary + _whereabouts(manifest)), tuple(job.notes))

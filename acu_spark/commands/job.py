@@ -57,6 +57,7 @@ class Job:
         self.seconds: dict[str, float] = {}  # by stage
         self.resumed: list[str] = []  # the stages that an earlier attempt had finished
         self.summary: list[str] = []
+        self.notes: list[str] = []  # the lines of the summary on what was assumed or set aside
         self.bad_rows: list[Blocks[pa.Table]] = []  # of each input that has any
         self.last_model: StoredModel | None = None  # in the output, if this job will replace it
         self.small = False  # whether `stage` runs each stage inside one task
@@ -98,6 +99,12 @@ class Job:
             log.info("Computing on the %s: %s.", name.upper(), reason)
         self.gpu_memory = min(one.memory for one in probes)
         self.resident = costs.fits(self.gpu_memory, ratings, users, items)
+
+    def note(self, line: str, matters: bool = True) -> None:
+        """Add a line to the summary that, if it `matters`, the Python functions also warn of."""
+        self.summary.append(line)
+        if matters:
+            self.notes.append(line)
 
     @contextmanager
     def timed(self, name: str) -> Iterator[None]:
@@ -159,10 +166,11 @@ class Job:
         counts = {"rows": read.survey.rows, "bad_rows": read.rejected}
         self.facts.setdefault("input", {"fingerprint": read.fingerprint, **counts})
         if name != "trust":
-            self.summary += source.notes
+            for line in source.notes:
+                self.note(line)
         if read.rejected:
             self.bad_rows.append(read.bad_rows)
-            self.summary.append(f"Set aside {read.rejected:,} bad rows in the table bad_rows.")
+            self.note(f"Set aside {read.rejected:,} bad rows in the table bad_rows.")
         return read
 
     def own_model(self, facts: dict[str, Any]) -> StoredModel:

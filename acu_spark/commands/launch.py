@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -184,4 +185,4 @@ def run_on(spark: Any, command: str, settings: Settings, sources: Mapping[str, A
         lines.append(_publish(spark, finished.manifest, settings.database))
     if settings.mlflow:
         lines.append(import_module("acu_spark.mlflow").log_job(finished.manifest, settings.mlflow))
-    return Finished(finished.manifest, "\n".join(filter(None, lines)))
+    return replace(finished, summary="\n".join(filter(None, lines)))

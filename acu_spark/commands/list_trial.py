@@ -17,7 +17,7 @@ from acu_spark.evaluation.baselines import Setup
 from acu_spark.evaluation.lists import Fitter, ListScores, ListTrial, core_ranks, score_lists
 from acu_spark.ingest.dataset import TASK_RATINGS, UserBlock
 from acu_spark.lists.splits import FUTURE, NEXT, RANDOM
-from acu_spark.lists.validation import in_memory, sample_users
+from acu_spark.lists.validation import SAMPLE_USERS, in_memory, sample_users
 from acu_spark.paper import stages as paper_stages
 from acu_spark.settings import Settings
 from acu_spark.storage.stream import Stream
@@ -65,7 +65,7 @@ def _share(facts: Any) -> float:
     """Of the users, whose ratings one task can hold and that give the items enough each."""
     size = facts["input"]
     wanted = np.clip(SAMPLE_RATINGS_AN_ITEM * size["items"], SAMPLE_RATINGS, TASK_RATINGS)
-    return float(wanted) / size["ratings"]
+    return min(float(wanted) / size["ratings"], SAMPLE_USERS / size["users"])
 
 
 def evaluate_lists(job: Job, users: Blocks[UserBlock], setup: Setup) -> ListScores:

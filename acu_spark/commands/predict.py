@@ -57,7 +57,8 @@ def run(job: Job) -> None:
         counts = job.write.counted(
             "predictions", rows, list(map(quoted, names)), {one: one for one in FLAGS}
         )
-    job.summary.append(
+    job.note(
         f"Predicted {pairs.survey.rows:,} pairs: {counts['unknown_user']:,} for unknown "
-        f"users, and {counts['unknown_item']:,} for unknown items."
+        f"users, and {counts['unknown_item']:,} for unknown items.",
+        matters=any(counts[flag] for flag in FLAGS),
     )

@@ -59,12 +59,12 @@ def _tell(job: Job, data: Dataset, read: Input) -> None:
         timed = read.survey.timed
         rule = "the latest rating stands" if timed else "with no times, the highest rating stands"
     elif read.survey.rated:
-        job.summary.append("All the ratings are the same, so every row counts as a pick.")
+        job.note("All the ratings are the same, so every row counts as a pick.")
     job.summary.append(
         f"Input: {data.users:,} users, {data.items:,} items, {data.ratings:,} {kind}."
     )
     if repeats:
-        job.summary.append(f"{repeats:,} rows repeat a user and item; {rule}.")
+        job.note(f"{repeats:,} rows repeat a user and item; {rule}.")
 
 
 def read_ratings(job: Job) -> Ratings:

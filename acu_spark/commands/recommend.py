@@ -99,7 +99,8 @@ def run(job: Job) -> None:
         shared = job.engine.distribute([request]).shared()
         tables = send_blocks(1, list_items, DEVICE, shared, core, asked.each())
         counts = job.write.counted("recommendations", as_rows(tables, schema), schema.names, COUNTS)
-    job.summary.append(
+    job.note(
         f"Listed {counts['rows']:,} items for {counts['users']:,} users. "
-        f"{counts['cold']:,} of them had no known item, and got popular ones."
+        f"{counts['cold']:,} of them had no known item, and got popular ones.",
+        matters=counts["cold"] > 0,
     )

@@ -79,9 +79,7 @@ def _pins(job: Job, grouped: Grouped, earlier: list[dict]) -> dict[int, str]:
         if row["pinned"] and row["segment_id"] in grouped.kept:
             pins[row["segment_id"]] = row["label"]
         elif row["pinned"]:
-            job.summary.append(
-                f"The segment {row['label']!r} has not carried on, nor has its name."
-            )
+            job.note(f"The segment {row['label']!r} has not carried on, nor has its name.")
     for segment, name in job.settings.segment_names:
         if segment >= grouped.count:
             raise AcuError(
@@ -104,7 +102,7 @@ def _attributes(
         with job.timed("Profiling the segments"):
             table, left_out = attributes.profile(job.inputs.users("users"), members)
         if left_out:
-            job.summary.append(
+            job.note(
                 "These columns of --users tell people apart, or have no value that "
                 f"{FEWEST_MEMBERS} members share, and were left out: {', '.join(left_out)}."
             )

@@ -52,8 +52,9 @@ def known_items(job: Job, name: str, known: pa.Array) -> np.ndarray | None:
         raise AcuError(
             f"No id in --{name} is among the model's items (such as {known[0].as_py()!r})."
         )
-    job.summary.append(
-        f"{len(places):,} of the {len(listed):,} ids in --{name} are among the model's items."
+    job.note(
+        f"{len(places):,} of the {len(listed):,} ids in --{name} are among the model's items.",
+        matters=len(places) < len(listed),
     )
     return places
 

@@ -25,7 +25,7 @@ from acu_spark.storage.schemas import ACU_BLOCKS
 from acu_spark.training import stages
 from acu_spark.training.choosing import compare_counts
 from acu_spark.training.holdout import Holdout
-from acu_spark.training.stages import MOST_ACUS, Models
+from acu_spark.training.stages import Models
 
 DESCRIBING = "Describing the ACUs"
 QUALITY = pa.schema({"acus": pa.int32(), "rmse": pa.float64(), "ndcg": pa.float64()})
@@ -86,7 +86,7 @@ def bayes(
     carried = _carried(job, data, acus)
     reason = "asked" if acus else "carried" if carried else "validation"
     acus = len(carried.regions) if carried else acus
-    most = acus or min(max(data.users // FEWEST_MEMBERS, 1), MOST_ACUS)
+    most = acus or min(max(data.users // FEWEST_MEMBERS, 1), stages.most_acus(data.items))
     if job.resident or job.small:
         choices, models = job.gpu_stage(
             "Fitting and choosing", stages.fit_and_choose, data, holdout, most, acus

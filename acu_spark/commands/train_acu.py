@@ -53,7 +53,7 @@ def _check_count(job: Job, data: Dataset) -> None:
             f"With {data.items:,} items, --acus can be at most {MOST_CELLS // data.items:,}."
         )
     if acus * FEWEST_MEMBERS > data.users:
-        job.summary.append(
+        job.note(
             f"With so few users, some ACUs stand for fewer than {FEWEST_MEMBERS} people and "
             "resemble them."
         )
@@ -84,9 +84,7 @@ def _tell(job: Job, data: Dataset, found: Clustered) -> None:
     if found.carried:
         job.summary.append("The ACUs carry on from the last model's, and keep their ids.")
     elif job.last_model and not job.settings.fresh and job.settings.solver == "bayes":
-        job.summary.append(
-            "The last model's ACUs do not fit these users or options, so the ACU ids are new."
-        )
+        job.note("The last model's ACUs do not fit these users or options, so the ACU ids are new.")
     members = found.clusters.sums.members
     job.summary.append(
         f"ACUs: {len(members):,} dense rows ({100 * len(members) / data.users:.3g}% of the users), "

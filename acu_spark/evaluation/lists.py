@@ -208,7 +208,7 @@ def score_lists(
         return ListScores(split, MetricSums({}, 0), learnt.size)
     objective = objectives(trial.rated)[0]
     rank = min(trial.acus, MOST_ACUS)
-    share = sample_share(learnt.ratings.nnz, learnt.ratings.shape[1])
+    share = sample_share(learnt.ratings.nnz, *learnt.ratings.shape)
     some = learnt.take(ids.uniform(learnt.hashes, trial.seed, 9) < share)
     inner = Validation.of(device, some, trial.rated, split, trial.seed, rank)
     if fit:

@@ -4,18 +4,19 @@ The weights are few, so a sample of a large table serves, and each horizon is on
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from acu_spark import ids
-from acu_spark.algorithms import tuning
+from acu_spark.algorithms import baselines, sparse, tuning
 from acu_spark.algorithms.lists import weights
 from acu_spark.algorithms.lists.blend import HORIZONS, NEXT_ITEM, NEXT_VISIT, AllWeights, Weights
 from acu_spark.algorithms.lists.features import LIKED, PICKED, Features, Signals
 from acu_spark.algorithms.lists.weights import Examples
 from acu_spark.algorithms.predictor import Predictor
+from acu_spark.algorithms.rating_model import Scale
 from acu_spark.algorithms.tuning import Choice
 from acu_spark.blocks import DEVICE, Blocks, MemoryEngine, map_blocks
 from acu_spark.device import Device
@@ -29,6 +30,10 @@ SAMPLE_RATINGS_AN_ITEM = 40
 ENOUGH_EXAMPLES = 2000  # With fewer, more events are held back in a further round,
 FEWEST_EXAMPLES = 100  # unless they are so few that it would hardly help.
 MOST_ROUNDS = 3
+SAMPLE_USERS = 200_000  # at most
+FULL_FIT_ROWS = 30_000  # users and items
+AFFINITY_CELLS = 1 << 22
+FEWEST_FACTORS = 32
 SPLIT_OF = {NEXT_VISIT: FUTURE, NEXT_ITEM: NEXT}
 
 
@@ -42,8 +47,9 @@ def sample_users(users: Blocks[UserBlock], share: float, seed: int) -> Blocks[Us
     return some if some.count == 1 else map_blocks(UserBlock.stack, some.gathered().grouped())
 
 
-def sample_share(ratings: int, items: int) -> float:
-    return float(np.clip(SAMPLE_RATINGS_AN_ITEM * items, *SAMPLE_RATINGS)) / max(ratings, 1)
+def sample_share(ratings: int, users: int, items: int) -> float:
+    wanted = float(np.clip(SAMPLE_RATINGS_AN_ITEM * items, *SAMPLE_RATINGS))
+    return min(wanted / max(ratings, 1), SAMPLE_USERS / max(users, 1))
 
 
 def objectives(rated: bool) -> tuple[str, ...]:
@@ -53,6 +59,26 @@ def objectives(rated: bool) -> tuple[str, ...]:
 
 def in_memory(device: Device, users: UserBlock, rated: bool) -> Dataset:
     return Dataset.of_block(MemoryEngine(lambda: device), users, rated)
+
+
+def _quick_fit(device: Device, users: UserBlock, rated: bool, rank: int, seed: int) -> Predictor:
+    """Of many users or items, biases stand in for the rating channel, which would take longest."""
+    width = users.ratings.shape[1]
+    rank = min(rank, max(AFFINITY_CELLS // width, FEWEST_FACTORS))
+    if not rated or users.size + width <= FULL_FIT_ROWS:
+        return fit_matrix(device, users.ratings, rated, rank, seed)
+    scale = Scale.of([Scale.summarise(users.ratings.data)])
+    biases = baselines.usual_biases(scale, sparse.item_totals(users.ratings))
+    return Predictor(fit_matrix(device, users.ratings, False, rank, seed).affinity, biases)
+
+
+def _tuned(device: Device, model: Predictor, cases: Cases, acus: int) -> Choice:
+    """Only the affinities are tuned. They have all the factors, unless fewer are surely better."""
+    rank = model.affinity.rank
+    picks = replace(model, rating=None)
+    found = tuning.compare(device, picks, cases.few().probes(), tuning.coarse_ladder(rank))[-1]
+    kept = acus if found.affinity_rank == rank else found.affinity_rank
+    return replace(found, acus=acus, affinity_rank=kept, rating_rank=acus - 1)
 
 
 @dataclass(frozen=True)
@@ -81,11 +107,9 @@ class Validation:
         """If `choice` is only a number of ACUs, the held-back events choose the settings."""
         learnt, cases = hold_back(users, split, seed, validating=True)
         rank = choice.affinity_rank if isinstance(choice, Choice) else choice
-        model = fit_matrix(device, learnt.ratings, rated, rank, seed)
+        model = _quick_fit(device, learnt, rated, rank, seed)
         if not isinstance(choice, Choice):
-            choice = tuning.compare(
-                device, model, cases.few().probes(), tuning.coarse_ladder(rank)
-            )[-1]
+            choice = _tuned(device, model, cases, choice)
         signals = signals_in_memory(in_memory(device, learnt, rated), seed)
         return cls(users, split, seed, choice.apply(model), signals, choice, learnt, cases)
 
@@ -141,7 +165,7 @@ def _learn(
 
 def learn_weights(data: Dataset, timed: bool, choice: Choice, seed: int) -> AllWeights:
     """Without times, the horizons are one."""
-    sample = sample_users(data.blocks, sample_share(data.ratings, data.items), seed)
+    sample = sample_users(data.blocks, sample_share(data.ratings, data.users, data.items), seed)
     horizons = data.engine.distribute(HORIZONS if timed else HORIZONS[:1])
     common = (timed, data.rated, choice, seed)
     parts = map_blocks(_learn, DEVICE, sample.shared(), horizons.each(), *common).collect()

@@ -17,6 +17,7 @@ from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
 
 SIDE_RATINGS = 5_500_000  # the most in one side of a tile
 ITEM_WEIGHT = 100  # the work and memory of an item's list, in ratings
+FEW_OVERLAPS = 1e8  # pairs of entries in one column, which one core gets through in a second
 LEAST_SIDE_RATINGS = 100_000  # Smaller sides cost more to send than to search.
 
 
@@ -30,9 +31,16 @@ class Comparison:
     block_ratings: int | None = None
     gpu_memory: int = 0  # of the smallest card, if tasks have GPUs
     device: Device = DEVICE
+    alone: bool = False  # whether one task searches all the rows
 
     def placed(self, data: Dataset, rows: int, overlaps: float) -> "Comparison":
-        """On all the cores after all, if so few of the rows overlap that their index is quicker."""
+        """On all the cores after all, if so few of the rows overlap that their index is quicker.
+
+        With very few overlaps, cutting the rows into tiles would take longer than searching them.
+        """
+        held = data.ratings <= SIDE_RATINGS and rows * self.neighbors <= SIDE_RATINGS
+        if held and overlaps <= FEW_OVERLAPS and not self.block_ratings and not self.gpu_memory:
+            return replace(self, alone=True)
         cores = data.engine.parallelism
         quicker = costs.index_is_quicker(rows**2 / 2, data.ratings / rows, overlaps, cores)
         if self.gpu_memory and quicker:
@@ -51,6 +59,8 @@ class Comparison:
 
     def sides(self, data: Dataset, rows: int) -> int:
         """How many blocks the rows are cut into. Lists are exact, so the cores may have a say."""
+        if self.alone:
+            return 1
         if self.gpu_memory:
             ratings = self.block_ratings or costs.side_ratings(self.gpu_memory)
             lists = costs.side_keys(self.gpu_memory) / self.length(rows, SPARE)

@@ -14,7 +14,7 @@ from acu_spark.algorithms import sparse
 from acu_spark.algorithms.lists import links
 from acu_spark.algorithms.lists.acu import AcuLists
 from acu_spark.algorithms.lists.blend import HORIZONS, NEXT_VISIT, AllWeights, Blend, Weights
-from acu_spark.algorithms.lists.features import LIKED, OBJECTIVES, PICKED, Features, Signals
+from acu_spark.algorithms.lists.features import LIKED, OBJECTIVES, PICKED, Signals
 from acu_spark.algorithms.lists.links import Linked
 from acu_spark.algorithms.lists.new_items import NewItems
 from acu_spark.algorithms.lists.tags import tag_matrix

@@ -11,6 +11,13 @@ from acu_spark.training.holdout import Holdout
 from acu_spark.training.resident import uploaded_whole
 
 MOST_ACUS = tuning.COUNTS[-1]  # that are tried, and the highest affinity rank
+AUTOMATIC_CELLS = 10_000_000  # of `acu_ratings`
+FEWEST_TRIED = 64  # ACUs, however many items there are
+
+
+def most_acus(items: int) -> int:
+    """The most that the automatic count may be."""
+    return max(one for one in tuning.COUNTS if one <= max(AUTOMATIC_CELLS // items, FEWEST_TRIED))
 
 
 @dataclass(frozen=True)

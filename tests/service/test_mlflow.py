@@ -17,7 +17,8 @@ def test_a_run_is_logged_with_a_model_that_serves(mlflow, model):
     (logged,) = mlflow.search_runs(experiment_names=["nightly"], output_format="list")
     metrics = support.table(model, "metrics").set_index(["model", "metric"]).value
     assert logged.data.metrics["rmse"] == metrics["acu", "rmse"]
-    assert logged.data.metrics["ndcg_at_10"] == metrics["acu", "ndcg@10"]
+    assert logged.data.metrics["ndcg_at_10"] == metrics["blend", "ndcg@10"]
+    assert logged.data.metrics["acu/ndcg_at_10"] == metrics["acu", "ndcg@10"]
     assert (logged.data.params["acus"], logged.info.status) == ("24", "FINISHED")
     report = mlflow.artifacts.load_text(f"{logged.info.artifact_uri}/report.html")
     assert report == (model / "report.html").read_text()

@@ -5,7 +5,7 @@ import pytest
 import acu_spark
 from acu_spark import cli
 from acu_spark.errors import AcuError
-from tests import in_process, streams
+from tests import in_process, streams, support
 from tests.streams import events, history
 
 T = 2e9
@@ -18,7 +18,8 @@ def test_any_streaming_dataframe(spark, tmp_path, model):
         events((7777, at + 1, 5.0, T + at)).to_parquet(folder / f"{at}.parquet")
     reader = spark.readStream.schema("user_id long, item_id long, rating double, timestamp double")
     stream = reader.option("maxFilesPerTrigger", 1).parquet(str(folder))
-    running = acu_spark.update(stream, model=str(model), output=output, learner="brismf", every=0)
+    options = {"learner": "brismf", "every": 0, "items": [(1, "Renamed")]}
+    running = acu_spark.update(stream, model=str(model), output=output, **options)
     running.processAllAvailable()
     running.stop()
     assert streams.metrics(output)["batches"] == 2
@@ -29,6 +30,7 @@ def test_any_streaming_dataframe(spark, tmp_path, model):
     assert (tmp_path / "out/_checkpoint/commits/1").exists()
     assert streams.metrics(output)["batches"] == 2
     assert len(history(output, 7777)) == 2
+    assert "Renamed" in support.table(output, "items").title.tolist()
     with pytest.raises(AcuError, match="known as the rating"):
         acu_spark.update(stream.drop("rating"), model=str(model), output=output)
 

@@ -177,7 +177,7 @@ def learn(examples: Examples, names: list[str], horizon: str) -> Weights:
     prior = np.array([prior_weights(horizon).get(name, 0) for name in names])
     if len(examples.counts) < FEWEST_EXAMPLES:
         return Weights.fixed(dict(zip(names, prior.tolist(), strict=True)))
-    general = [name.startswith((POPULARITY, TREND, LIKING)) for name in names]
+    general = [name.startswith((POPULARITY, TREND)) for name in names]
     first = regress(examples, prior, np.where(general, PENALTY, PERSONAL_PENALTY))
     short, long = np.percentile(examples.lengths, [2, 98]).tolist()
     outline = Weights({}, {}, (short, long))
