@@ -285,6 +285,49 @@ def export(model: Result | str, **options: Any) -> Any:
     return result if options.get("kind") in ("vectors", "serving") else result["acu_export"]
 
 
+def sql(model: Result | str, query: str) -> DataFrame:
+    """Query the tables of an output folder.
+
+    Args:
+        model: As for `evaluate`.
+        query: A Spark SQL query, which can only read. The tables have their plain names.
+
+    Example:
+        >>> acu_spark.sql("output", "SELECT members, label FROM segments").show()
+    """
+    from acu_spark.spark.catalog import select
+
+    settings = Settings.of("sql", {"model": model, "query": query})
+    check_paths("sql", settings, {})
+    return select(_active_session(), Manifest.open(model), query)
+
+
+def replay(ratings: DataFrame | str, **options: Any) -> Result:
+    """Score online learners on ratings in time order, each event before it is learnt.
+
+    Args:
+        ratings: As for `condense`.
+        **options: Such as `learner` and `warm_up`.
+
+    Returns:
+        The run, with `metrics` and `curves`.
+    """
+    return _run("replay", {"ratings": ratings, **options})
+
+
+def reproduce(ratings: DataFrame | str, **options: Any) -> Result:
+    """Redo the tables and figures of the ACU paper.
+
+    Args:
+        ratings: As for `condense`.
+        **options: Such as `acus`, `iterations` and `output`.
+
+    Returns:
+        The run, with `table_1` and the tables behind the figures.
+    """
+    return _run("reproduce", {"ratings": ratings, **options})
+
+
 def runs(output: str | os.PathLike[str]) -> pd.DataFrame:
     """List the runs that an output folder still holds. It needs no Spark.
 
@@ -319,19 +362,23 @@ def rollback(output: str | os.PathLike[str], to: str | None = None, **options: A
     return _run("rollback", {"output": output, "to": to, **options})
 
 
-def update(events: DataFrame, model: Result | str, output: str, **options: Any) -> Any:
-    """Start keeping a model current from a stream of events.
+def update(events: DataFrame | str, model: Result | str, output: str, **options: Any) -> Any:
+    """Keep a model current from a stream of events.
 
     Args:
-        events: A streaming DataFrame with the columns of ratings.
+        events: A streaming DataFrame with the columns of ratings, or the folder in which files of
+            them arrive.
         model: The one to start from, which is not changed. Given an output folder, the stream
             carries on over each model that is trained into it. A result is one fixed run.
         output: The folder for the live model and the checkpoint. Give it again to carry on.
         **options: Such as `learner`, `items`, `every` and `once`.
 
     Returns:
-        The running query.
+        For a DataFrame, the running query. A folder is watched in this call, which returns the
+        live model's run only if `once` is set.
     """
+    if isinstance(events, str | os.PathLike):
+        return _run("update", {"events": events, "model": model, "output": output, **options})
     spark = events.sparkSession
     held = _holds_rows(options.get("items"))
     items = _as_frame(spark, "items", options.pop("items")) if held else None

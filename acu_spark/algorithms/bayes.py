@@ -22,6 +22,9 @@ from acu_spark.algorithms import packed, sparse
 from acu_spark.device import Array, Device, Matrix
 
 RANK = 32
+THIN_RANK = 16  # A round then takes a quarter of the time.
+THIN_RATINGS = 6  # for each user and item, below which further factors find next to nothing
+THIN_ROWS = 200_000  # users and items, from which the time matters
 NOISE_PRIOR_RATINGS = 10.0  # the shared noise counts as so many ratings in a user's own
 PRIOR_STEPS = 3
 FACTOR_VARIANCE = 0.006  # what thin data draws each factor's prior variance towards
@@ -29,6 +32,11 @@ BIAS_RATINGS = 2.0  # this many of a user's ratings say more about them than abo
 LEAST_NOISE = 1e-2
 START_BIAS = 0.4  # the first deviation of the user bias
 START_FACTORS = 0.3  # and of all other factors together
+
+
+def rank_for(ratings: int, users: int, items: int) -> int:
+    rows = users + items
+    return THIN_RANK if rows >= THIN_ROWS and ratings < THIN_RATINGS * rows else RANK
 
 
 @dataclass(frozen=True)
@@ -82,7 +90,7 @@ def start_means(factors: np.ndarray, item_means: np.ndarray, counts: np.ndarray)
 
 def start_covariance(rank: int) -> np.ndarray:
     """The packed covariance that the first prior adds, so that items can leave their start."""
-    return packed.pack(np.diag([0.02, *[START_FACTORS**2 / 2 / RANK] * (rank - 1), 0.1]))
+    return packed.pack(np.diag([0.02, *[START_FACTORS**2 / 2 / rank] * (rank - 1), 0.1]))
 
 
 def temper(device: Device, items: Posteriors, population: Population) -> Posteriors:

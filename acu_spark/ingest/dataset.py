@@ -24,6 +24,7 @@ SPREAD_BLOCKS = 16  # A larger table gets this many blocks at least,
 SPREAD_RATINGS = 125_000  # unless they would hold fewer ratings than this.
 TASK_RATINGS = 11_000_000  # the most that a task holds of several blocks at once
 TASK_USERS = 72_000
+USER_CELLS = 600  # that a task may hold for each of those, or fewer for more users
 ITEM_RATINGS = 150
 FEWEST_TASKS = 4
 
@@ -180,13 +181,15 @@ class Dataset:
     def small(self) -> bool:
         return is_small(self.blocks.count, self.items)
 
-    def for_tasks(self) -> Blocks[UserBlock]:
+    def for_tasks(self, user_cells: int) -> Blocks[UserBlock]:
         """The blocks in runs that a task can hold at once, for a step of the fit.
 
+        The step holds `user_cells` numbers for each user.
         Each task gets and sends a row for every item, which takes as long as the arithmetic on
         `ITEM_RATINGS` ratings. Shorter runs than that would only add traffic.
         """
-        share = min(TASK_RATINGS / max(self.ratings, 1), TASK_USERS / max(self.users, 1))
+        users = TASK_USERS * max(USER_CELLS / user_cells, 1)
+        share = min(TASK_RATINGS / max(self.ratings, 1), users / max(self.users, 1))
         tasks = max(self.ratings // (ITEM_RATINGS * max(self.items, 1)), FEWEST_TASKS)
         return self.blocks.for_tasks(int(share * self.blocks.count), tasks)
 

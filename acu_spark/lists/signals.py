@@ -112,7 +112,7 @@ def _ease(grams: Iterator[np.ndarray], items: np.ndarray, width: int) -> Linked:
 def count_links(data: Dataset, timed: bool, seed: int) -> list[Blocks[Linked]]:
     """The weights of EASE, and the links that are counted."""
     items = links.ease_items(data.totals.counts)
-    grams = map_blocks(_gram, DEVICE, data.for_tasks().grouped(), items).gathered()
+    grams = map_blocks(_gram, DEVICE, data.for_tasks(1).grouped(), items).gathered()
     ease = map_blocks(_ease, grams.grouped(), items, data.items + 1)
     return [ease, _counted_links(data.timed(), timed, seed)]
 

@@ -1,8 +1,9 @@
 """An output's tables in Spark SQL: as views for `sql`, or published in a catalog."""
 
 import re
+from typing import Any
 
-from pyspark.errors import ParseException
+from pyspark.errors import AnalysisException, ParseException
 from pyspark.sql import DataFrame, DataFrameReader, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.types import StructField, StructType
@@ -46,19 +47,49 @@ def read_table(spark: SparkSession, path: str) -> DataFrame:
     return checked_reader(spark).parquet(spark_path(path))
 
 
-def _register(spark: SparkSession, manifest: Manifest, query: str) -> None:
-    """Only the tables that a query names are opened, since each takes a Spark job."""
+def _named(manifest: Manifest, query: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The paths of the tables that a query needs, and the SQL of its views.
+
+    Only these are opened, since each table takes a Spark job.
+    """
     views = {
         name: text
         for name, text in manifest.content.get("views", {}).items()
         if name in query.lower()
     }
     words = set(re.findall(r"\w+", " ".join([query, *views.values()]).lower()))
-    for name, path in manifest.tables.items():
-        if name in words or "show" in words:
-            read_table(spark, path).createOrReplaceTempView(name)
+    tables = manifest.tables
+    return {name: tables[name] for name in tables if name in words or "show" in words}, views
+
+
+def _register(spark: SparkSession, manifest: Manifest, query: str) -> None:
+    tables, views = _named(manifest, query)
+    for name, path in tables.items():
+        read_table(spark, path).createOrReplaceTempView(name)
     for name, text in views.items():
         spark.sql(text).createOrReplaceTempView(name)
+
+
+def _failed(manifest: Manifest, error: Exception) -> AcuError:
+    return AcuError(
+        f"The query failed: {printing.escaped(reason(error))} The tables are: "
+        f"{', '.join(sorted(manifest.tables))}."
+    )
+
+
+def select(spark: SparkSession, manifest: Manifest, query: str) -> DataFrame:
+    """A query's rows. A WITH names the tables, so the session keeps its own views."""
+    tables, views = _named(manifest, query)
+    body = query.rstrip("; \t\r\n").replace("{", "{{").replace("}", "}}")
+    named = {name: f"SELECT * FROM {{table_{name}}}" for name in tables} | views | {"_rows": body}
+    clauses = ", ".join(f"{name} AS ({text}\n)" for name, text in named.items())
+    frames: dict[str, Any] = {
+        f"table_{name}": read_table(spark, path) for name, path in tables.items()
+    }
+    try:
+        return spark.sql(f"WITH {clauses} SELECT * FROM _rows", **frames)
+    except AnalysisException as error:
+        raise _failed(manifest, error) from None
 
 
 def _check_only_reads(spark: SparkSession, query: str) -> None:
@@ -83,10 +114,7 @@ def answer(spark: SparkSession, manifest: Manifest, query: str, form: str) -> st
     except AcuError:
         raise
     except Exception as error:
-        raise AcuError(
-            f"The query failed: {printing.escaped(reason(error))} The tables are: "
-            f"{', '.join(sorted(manifest.tables))}."
-        ) from None
+        raise _failed(manifest, error) from None
     return (printing.as_csv if form == "csv" else printing.as_table)(frame.columns, rows)
 
 

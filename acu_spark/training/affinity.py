@@ -11,7 +11,7 @@ from acu_spark.blocks import Blocks
 from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.training.item_blocks import ItemLayout
 from acu_spark.training.resident import holder
-from acu_spark.training.svd import Svd, truncated_svd
+from acu_spark.training.svd import SPARE, Svd, truncated_svd
 
 PASSES = 3
 MORE_PASSES = 2  # from the SVD of nearly the same users
@@ -32,4 +32,6 @@ def affinity_svd(
 ) -> Blocks[Svd]:
     rows = partial(damped_rows, data.totals.counts)
     passes = MORE_PASSES if near else PASSES
-    return truncated_svd(data.for_tasks(), rows, layout_of(data), rank, passes, seed, near)
+    return truncated_svd(
+        data.for_tasks(rank + SPARE), rows, layout_of(data), rank, passes, seed, near
+    )

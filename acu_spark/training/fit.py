@@ -9,7 +9,7 @@ import pyarrow as pa
 import scipy.sparse as sp
 
 from acu_spark import ids
-from acu_spark.algorithms import tuning
+from acu_spark.algorithms import bayes, tuning
 from acu_spark.algorithms.affinity_model import AffinityModel
 from acu_spark.algorithms.predictor import Predictor
 from acu_spark.algorithms.rating_model import Scale
@@ -58,10 +58,11 @@ class _EarlyRounds:
     layout: ItemLayout
     totals: ItemTotals
     scale: Scale
+    rank: int
     seed: int
 
     def run(self, sample: Dataset, affinity: Blocks[Svd]) -> RatingFit:
-        start = start_ratings(sample, self.totals, self.scale, self.layout, self.seed)
+        start = start_ratings(sample, self.totals, self.scale, self.layout, self.rank, self.seed)
         features = item_features(affinity, self.totals.counts, self.layout)
         return run_rounds(sample, start, features, EARLY_ROUNDS)
 
@@ -112,7 +113,8 @@ def fit(data: Dataset, rank: int, seed: int) -> Fit:
     engine = data.engine
     share = _sample_share(data)
     sampled = data.blocks.map(partial(_sampled, share, seed)) if share < 1 else data.blocks
-    rounds = _EarlyRounds(layout_of(data), data.totals, data.scale, seed)
+    factors = bayes.rank_for(data.ratings, data.users, data.items)
+    rounds = _EarlyRounds(layout_of(data), data.totals, data.scale, factors, seed)
     if data.blocks.count > 1 and share * data.users <= TASK_USERS and data.items < SMALL_ITEMS:
         work = partial(engine.in_one_task, rounds.run_alone, sampled.gathered(), data.item_ids)
         early = engine.in_background(work)

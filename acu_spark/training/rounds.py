@@ -43,6 +43,7 @@ class RatingFit:
 
     layout: ItemLayout
     scale: Scale
+    rank: int
     posteriors: Blocks[ItemPosteriors]
     estimates: Blocks[ItemEstimates] | None = None  # None before the first round
 
@@ -137,7 +138,7 @@ def run_rounds(
     """Carry on from `start`, which stays as it is. `features` inform each item block's prior."""
     layout = start.layout
     scale = start.scale
-    users = data.for_tasks()
+    users = data.for_tasks((start.rank + 1) * (start.rank + 4) // 2)
     features = features.store() if rounds > 1 else features
     fit = start
     for _ in range(rounds):
@@ -147,7 +148,7 @@ def run_rounds(
         )
         inputs = (before.each(), features.each(), evidence.grouped())
         stepped = map_blocks(_item_step, DEVICE, layout, BLOCK, *inputs)
-        fit = RatingFit(layout, scale, *unzip(stepped, 2))
+        fit = RatingFit(layout, scale, start.rank, *unzip(stepped, 2))
         if before is not start.posteriors:
             before.release()
     return fit

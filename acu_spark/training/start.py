@@ -15,7 +15,7 @@ from acu_spark.ingest.dataset import Dataset, UserBlock
 from acu_spark.training.affinity import PASSES
 from acu_spark.training.item_blocks import ItemLayout
 from acu_spark.training.rounds import ItemPosteriors, RatingFit
-from acu_spark.training.svd import Svd, truncated_svd
+from acu_spark.training.svd import SPARE, Svd, truncated_svd
 
 FEATURES = 16  # affinity factors that inform an item's prior
 ITEM_DAMPING = 5.0  # made-up average ratings in the first means
@@ -38,27 +38,27 @@ def _core_residuals(totals: ItemTotals, scale: Scale, block: UserBlock) -> sp.cs
 
 
 def _start_items(
-    svd: Svd, totals: ItemTotals, scale: Scale, layout: ItemLayout, seed: int
+    svd: Svd, totals: ItemTotals, scale: Scale, layout: ItemLayout, rank: int, seed: int
 ) -> Iterator[tuple[int, ItemPosteriors]]:
     """Factors that the core is too small to give start as faint noise."""
     counts = totals.counts
-    factors = np.random.default_rng(seed).standard_normal((len(counts), bayes.RANK - 1))
+    factors = np.random.default_rng(seed).standard_normal((len(counts), rank - 1))
     factors *= np.sqrt(svd.squares.min(initial=1) / len(counts))
     factors[:, : len(svd.squares)] = svd.vectors * np.sqrt(svd.squares)
     factors *= item_weights(counts)[:, None]
     means = bayes.start_means(factors, _item_means(totals, scale), counts)
-    population = bayes.Population.start(bayes.RANK)
+    population = bayes.Population.start(rank)
     return enumerate(ItemPosteriors(means[span], None, population) for span in layout.spans)
 
 
 def start_ratings(
-    data: Dataset, totals: ItemTotals, scale: Scale, layout: ItemLayout, seed: int
+    data: Dataset, totals: ItemTotals, scale: Scale, layout: ItemLayout, rank: int, seed: int
 ) -> RatingFit:
     """`totals` and `scale` are those of all the training users, of whom `data` may be a sample."""
     residuals = partial(_core_residuals, totals, scale)
-    svd = truncated_svd(data.for_tasks(), residuals, layout, bayes.RANK - 1, PASSES, seed)
-    start = send_blocks(layout.count, _start_items, svd.each(), totals, scale, layout, seed)
-    return RatingFit(layout, scale, start.store())
+    svd = truncated_svd(data.for_tasks(rank + SPARE), residuals, layout, rank - 1, PASSES, seed)
+    start = send_blocks(layout.count, _start_items, svd.each(), totals, scale, layout, rank, seed)
+    return RatingFit(layout, scale, rank, start.store())
 
 
 def _features(svd: Svd, counts: np.ndarray, layout: ItemLayout) -> Iterator[tuple[int, np.ndarray]]:

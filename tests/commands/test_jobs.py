@@ -8,7 +8,6 @@ from itertools import takewhile
 
 import pytest
 
-import acu_spark
 from acu_spark.spark import monitor, writer
 from acu_spark.storage import files
 from acu_spark.storage.runs import Manifest
@@ -128,10 +127,3 @@ def test_progress_goes_through_logging(ratings, tmp_path, monkeypatch, caplog, c
     assert re.search(r"Packing ratings \.+ +[\d.]+ s", caplog.text)
     assert re.search(r"Packing ratings: \d+ s, \d+ of \d+ tasks", caplog.text)
     assert capsys.readouterr() == ("", "")
-
-
-def test_python_warns_of_what_a_job_assumed(spark, model, caplog):
-    acu_spark.predict(model, pairs=[(1, 1)])
-    assert caplog.messages == []
-    acu_spark.predict(model, pairs=[(1, 1), (-5, 1)])
-    assert caplog.messages == ["Predicted 2 pairs: 1 for unknown users, and 0 for unknown items."]

@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from acu_spark.algorithms import sparse
+from acu_spark.algorithms import bayes, sparse
 from acu_spark.blocks import MemoryEngine
 from acu_spark.device import pick_device
 from acu_spark.ingest.chunks import read_input
@@ -51,6 +51,16 @@ def test_distributed_early_rounds_keep_the_quality_on_any_cores(ratings, whole, 
     distributed = held_out_error(packed(ratings, 6))
     assert distributed == pytest.approx(whole, rel=1e-3)
     assert held_out_error(packed(ratings, 6, Cores())) == distributed
+
+
+def test_a_large_thin_table_gets_fewer_rating_factors(ratings, whole, monkeypatch):
+    assert bayes.rank_for(5_000_000, 1_000_000, 100_000) == 16
+    assert bayes.rank_for(20_000_000, 140_000, 100_000) == bayes.rank_for(9000, 3000, 900) == 32
+    monkeypatch.setattr(bayes, "THIN_ROWS", 0)
+    monkeypatch.setattr(bayes, "THIN_RATINGS", 1000)
+    data = packed(ratings, 6)
+    assert fit.fit(data, 24, 0).model.only().rating.rank == 16
+    assert held_out_error(data) == pytest.approx(whole, rel=0.01)
 
 
 def test_blocks_and_slices_of_items_keep_the_quality(ratings, whole, monkeypatch):
