@@ -43,6 +43,13 @@ _ISO_DATE = r"^[0-9]{4}[-/][0-9]{1,2}[-/][0-9]{1,2}"
 _DAY = r"\b[0-9]{1,2}(st|nd|rd|th)?"
 _WORDED_DATE = rf"(?i)({_DAY}\.?[- /]{MONTH}|{MONTH}\.?[- /]+{_DAY}\b).*\b[0-9]{{4}}\b"
 _NAMED_ZONE = r":[0-9]{2}.* [A-FH-Z][A-Z]{1,2}T\b"  # such as CST, which several zones are called
+_ANY_DAY, _ANY_MONTH = "([0-9]{1,2})", "(0?[1-9]|1[0-2])"
+_YEAR_LAST = {  # how such a date begins, and the same with the year first
+    "day-first": (rf"^\s*{_ANY_DAY}[-/.]{_ANY_MONTH}[-/.]([0-9]{{4}})\b,?", r"\3-\2-\1"),
+    "month-first": (rf"^\s*{_ANY_MONTH}[-/.]{_ANY_DAY}[-/.]([0-9]{{4}})\b,?", r"\3-\1-\2"),
+}
+_TWELVE_HOURS = r"(?i):[0-9]{2}\s?[ap]m$"
+_ZERO_DATE = r"^0000-00-00"  # how some databases write a missing one
 
 Faults = dict[str, np.ndarray]  # for each reason, the rows that it applies to
 
@@ -125,6 +132,7 @@ def _parse_times(text: pa.Array) -> np.ndarray:
         dates = pc.replace_substring(text.filter(pa.array(iso)), "/", "-")
         seconds[iso] = _parse_dates(pc.replace_substring_regex(dates, " UTC$", "Z"), "ISO8601")
     worded = to_mask(pc.match_substring_regex(text, _WORDED_DATE))
+    worded = worded | iso & to_mask(pc.match_substring_regex(text, _TWELVE_HOURS))
     worded = worded & ~to_mask(pc.match_substring_regex(text, _NAMED_ZONE))
     if worded.any():
         seconds[worded] = _parse_dates(text.filter(pa.array(worded)), "mixed")
@@ -139,6 +147,28 @@ def to_seconds(column: pa.ChunkedArray) -> np.ndarray:
     if _is_text(column) and not _all_digits(column):
         return _by_value(column, _parse_times)
     return _in_seconds(_floats(column))
+
+
+def date_orders(times: pa.Array) -> list[str]:
+    """The orders of day and month that fit all of these texts."""
+    return [
+        order
+        for order, (pattern, _) in _YEAR_LAST.items()
+        if to_mask(pc.match_substring_regex(times, pattern)).all()
+    ]
+
+
+def with_times(table: pa.Table, times: str) -> pa.Table:
+    """Raw rows, with their times as the option --times says."""
+    if times == "auto" or TIME not in table.column_names:
+        return table
+    rest = table.drop_columns([TIME])
+    if times == "ignore":
+        return rest
+    column = table[TIME]
+    if _is_text(column) or pa.types.is_large_string(column.type):
+        column = pc.replace_substring_regex(column, *_YEAR_LAST[times])
+    return rest.append_column(TIME, column)
 
 
 def _says_nothing(text: pa.Array) -> np.ndarray:
@@ -203,7 +233,8 @@ def _odd_times(column: pa.ChunkedArray, seconds: np.ndarray) -> pa.Array:
     if not unread.any():
         return pa.array([], pa.string())
     column = column.filter(pa.array(unread))
-    return column.filter(pa.array(~_missing(column))).cast(pa.string()).unique()
+    odd = column.filter(pa.array(~_missing(column))).cast(pa.string()).unique()
+    return odd.filter(pc.invert(pc.match_substring_regex(odd, _ZERO_DATE)))
 
 
 def _bad_rows(raw: dict[str, pa.ChunkedArray], wrong: np.ndarray, faults: Faults) -> pa.Table:

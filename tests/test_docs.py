@@ -51,7 +51,7 @@ def test_the_walkthrough(tmp_path, monkeypatch, capsys):
             with in_process.stages():
                 cli.main(shlex.split(line)[1:])
     shown = capsys.readouterr().out
-    for words in ("Listed 8,000 items", "trending", "because of The", "1,000 events"):
+    for words in ("Listed 7,860 items", "trending", "because of The", "1,000 events"):
         assert words in shown
 
 

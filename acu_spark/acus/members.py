@@ -124,7 +124,7 @@ def _enrol(
         VectorSums.of(device, (users.factors, affinities), labels, len(centres.points)),
         _nearest_core(device, block, users, centres.points),
     )
-    counts = sparse.row_counts(block.ratings)
+    counts = device.get(sparse.row_counts(block.ratings))
     return Members(block.ids, labels, distances, users.factors, counts), clusters
 
 

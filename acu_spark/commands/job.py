@@ -14,10 +14,11 @@ from pyspark.sql import SparkSession
 
 from acu_spark.blocks import DEVICE, Blocks, map_blocks
 from acu_spark.device import costs
-from acu_spark.ingest.chunks import Input, read_input
+from acu_spark.ingest.chunks import Input, check_times, read_input
 from acu_spark.ingest.dataset import SMALL_RATINGS
 from acu_spark.ingest.reader import SparkInputs
 from acu_spark.settings import Settings
+from acu_spark.settings.commands import TIMELESS
 from acu_spark.spark.gpu_engine import GpuEngine, Probe, probe
 from acu_spark.spark.session import task_errors
 from acu_spark.spark.stages import find_stage, run_stage
@@ -161,7 +162,9 @@ class Job:
                 else self.inputs.ratings(name, feedback, others)
             )
             tables = self.engine.scan(source.table)
-            read = read_input(tables, source.label, source.text, keep_going)
+            read = read_input(tables, source.label, source.text, keep_going, self.settings.times)
+        if self.facts["command"] not in TIMELESS:
+            check_times(source.label, read.survey)
         read = replace(read, others=source.others)
         counts = {"rows": read.survey.rows, "bad_rows": read.rejected}
         self.facts.setdefault("input", {"fingerprint": read.fingerprint, **counts})

@@ -134,7 +134,7 @@ def _check_used(
     if main not in texts:
         settings.refuse_unused("header", f"{flag(main or 'ratings')} is no delimited text")
     if "ratings" not in inputs:
-        settings.refuse_unused("rating_column timestamp_column", "there is no --ratings")
+        settings.refuse_unused("rating_column timestamp_column times", "there is no --ratings")
     if not main:
         settings.refuse_unused("bad_rows", "there is no --ratings")
     if not inputs:

@@ -38,7 +38,6 @@ def run(job: Job) -> None:
         learners,
         read.user_type,
         read.item_type,
-        survey.odd_times,
         warm_up,
         settings.top,
         settings.sliding,

@@ -10,7 +10,7 @@ from acu_spark import ids
 from acu_spark.algorithms import sparse
 from acu_spark.blocks import Blocks, unzip
 from acu_spark.errors import AcuError
-from acu_spark.rows import ITEM, RATING, TIME, USER, check, others_in
+from acu_spark.rows import ITEM, RATING, TIME, USER, check, date_orders, others_in, with_times
 
 EXAMPLES = 3
 SAMPLE_USERS = 1 << 14  # whose ids set the bounds of the blocks
@@ -52,6 +52,7 @@ class Survey:
     faults: dict[str, int]  # how many bad rows there are for each reason
     examples: list[dict[str, str | None]]
     odd_times: list[str]  # an example of a time that could not be read, if there is one
+    date_orders: list[str]  # of day and month, that fit all such times
     others: pa.Table  # `Rows.others`, without any row
 
     def __add__(self, other: "Survey") -> "Survey":
@@ -68,6 +69,7 @@ class Survey:
             faults=dict(Counter(self.faults) + Counter(other.faults)),
             examples=(self.examples + other.examples)[:EXAMPLES],
             odd_times=sorted(self.odd_times + other.odd_times)[:1],
+            date_orders=[order for order in self.date_orders if order in other.date_orders],
         )
 
     @property
@@ -160,6 +162,7 @@ def _check(table: pa.Table) -> tuple[Chunk, pa.Table, Survey]:
         faults={one["values"]: one["counts"] for one in reasons},
         examples=checked.bad[:EXAMPLES].to_pylist(),
         odd_times=checked.odd_times.sort()[:1].to_pylist(),
+        date_orders=date_orders(checked.odd_times),
         others=good.select(others).schema.empty_table(),
     )
     return chunk, checked.bad, survey
@@ -178,7 +181,25 @@ def _complaint(label: str, survey: Survey) -> str:
     )
 
 
-def read_input(tables: Blocks[pa.Table], label: str, text: bool, keep_going: bool) -> Input:
+def check_times(label: str, survey: Survey) -> None:
+    """Refuse times that could not be read, since the order of the events would be lost."""
+    if not survey.odd_times:
+        return
+    example = repr(survey.odd_times[0][:40])
+    if len(survey.date_orders) > 1:
+        raise AcuError(
+            f"Dates such as {example} in {label} could begin with the day or with the month. Pass "
+            "--times day-first or --times month-first."
+        )
+    raise AcuError(
+        f"The time {example} in {label} cannot be read. Write times as seconds or year-month-day, "
+        "or see --times. With --times ignore, the job does without them."
+    )
+
+
+def read_input(
+    tables: Blocks[pa.Table], label: str, text: bool, keep_going: bool, times: str = "auto"
+) -> Input:
     """Check and store an input, so that it is read only once.
 
     Args:
@@ -186,12 +207,16 @@ def read_input(tables: Blocks[pa.Table], label: str, text: bool, keep_going: boo
         label: How messages name it.
         text: Whether ids that all print as integers become integers.
         keep_going: Whether bad rows are set aside, instead of being an error.
+        times: As the option. If the dates turn out to fit one order alone, they are read again.
     """
-    chunks, bad_rows, surveys = unzip(tables.map(_check), 3)
+    checked = tables.map(lambda table: _check(with_times(table, times)))
+    chunks, bad_rows, surveys = unzip(checked, 3)
     found = surveys.total().collect()
     if not found:
         raise AcuError(f"There are no rows in {label}.")
     survey = found[0]
+    if times == "auto" and survey.odd_times and len(survey.date_orders) == 1:
+        return read_input(tables, label, text, keep_going, *survey.date_orders)
     if survey.faults and not (keep_going and survey.rows):
         advice = " Fix them, or set them aside with --bad-rows table." if survey.rows else ""
         raise AcuError(_complaint(label, survey) + advice)

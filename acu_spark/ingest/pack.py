@@ -93,7 +93,7 @@ def latest(rows: Rows, width: int, odd_times: list[str]) -> tuple[sp.csr_array, 
         if odd_times and rows.ratings is not None:
             raise AcuError(
                 f"Some ratings are repeated, and the time {odd_times[0]!r} cannot be read to tell "
-                "which is the latest. Write times as seconds, milliseconds or year-month-day."
+                "which is the latest. Write times as seconds or year-month-day, or pass --times."
             )
         order = order[stands]
     values = np.ones(len(order)) if rows.ratings is None else rows.ratings[order]

@@ -74,6 +74,11 @@ class Settings(
     item_column: str | None = _column("item ids")
     rating_column: str | None = _column("ratings")
     timestamp_column: str | None = _column("times")
+    times: str = choice_field(
+        "auto day-first month-first ignore",
+        READ,
+        "How to read a date such as 01/02/2024, if no other date settles it; or use no times.",
+    )
     title_column: str | None = option_field(
         None, (*TRAIN, "update"), "The column of titles in --items.", "NAME"
     )

@@ -37,4 +37,5 @@ SELECT = ("select-core", *TRAIN)
 SERVE = ("evaluate", "predict", "recommend", "audience", "assign")
 BATCH = (*SELECT, *SERVE, "replay", "reproduce")  # read --ratings
 READ = (*BATCH, "update")  # read ratings in any form
+TIMELESS = ("select-core", "assign", "reproduce")  # use times only to settle repeats
 WRITE = (*READ, "export")

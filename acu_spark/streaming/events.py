@@ -12,7 +12,7 @@ from acu_spark import ids
 from acu_spark.algorithms.rating_model import Scale
 from acu_spark.blocks import Blocks, map_blocks, pairwise_sum, unzip
 from acu_spark.ingest.dataset import group
-from acu_spark.rows import FILE, ITEM, RATING, TIME, USER, check, to_mask
+from acu_spark.rows import FILE, ITEM, RATING, TIME, USER, check, to_mask, with_times
 from acu_spark.storage.event_files import path_in
 from acu_spark.storage.keyed import KEY, keys_of
 from acu_spark.storage.schemas import BAD_EVENTS, BAD_ROWS
@@ -28,6 +28,7 @@ class Rules:
     user_type: pa.DataType
     item_type: pa.DataType
     scale: Scale | None
+    times: str = "auto"  # as the option
 
 
 @dataclass(frozen=True)
@@ -118,11 +119,12 @@ def _as_text(rows: pa.Table, reason: str | None = None) -> pa.Table:
 
 def _split(raw: pa.Table, rules: Rules) -> tuple[pa.Table, pa.Table]:
     """The events that the model can learn, in its id types, and the others."""
+    raw = with_times(raw, rules.times)
     checked = check(raw)
     bad = []
     if len(checked.odd_times):
         odd = pc.is_in(raw[TIME].cast(pa.string()), checked.odd_times)
-        bad.append(_as_text(raw.filter(odd), "the time cannot be read"))
+        bad.append(_as_text(raw.filter(odd), "the time cannot be read: see --times"))
         checked = check(raw.filter(pc.invert(odd)))
 
     def without(rows: pa.Table, wrong: np.ndarray, reason: str) -> pa.Table:

@@ -26,7 +26,6 @@ class Replay:
     learners: dict[str, Learner]  # by label
     user_type: pa.DataType
     item_type: pa.DataType
-    odd_times: list[str]
     warm_up: int
     top: int
     sliding: int
@@ -61,10 +60,8 @@ def _events(chunks: Iterator[Chunk], replay: Replay) -> pa.Table:
         )
     events = pa.concat_tables(tables)
     if missing := int(np.isnan(events[TIME].to_numpy()).sum()):
-        example = f", such as {replay.odd_times[0]!r}" if replay.odd_times else ""
         raise AcuError(
-            f"replay needs every event's time, and {missing:,} have none that can be read"
-            f"{example}. Write times as seconds or year-month-day, or filter with --where."
+            f"replay needs every event's time, and {missing:,} have none. Drop them with --where."
         )
     return events
 

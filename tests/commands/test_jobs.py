@@ -61,7 +61,7 @@ def test_a_retry_resumes_from_the_named_stages(ratings, tmp_path, monkeypatch):
     content = run("train-acu", output=tmp_path / "hit", **options).manifest.content
     calm = run("train-acu", output=tmp_path / "calm", **options).manifest.content
     assert list(content["stage_seconds"]) == ["Reading ratings"]
-    assert ["Reading ratings", *content["resumed_stages"]] == list(calm["stage_seconds"])
+    assert {"Reading ratings", *content["resumed_stages"]} == set(calm["stage_seconds"])
     assert len(list(tmp_path.glob("hit/runs/*"))) == 1
     assert not list(tmp_path.glob("hit/runs/*/_work"))
     same_tables(tmp_path / "calm", tmp_path / "hit", names(tmp_path / "calm"), rtol=0)

@@ -53,7 +53,9 @@ def votes(lists, worth):
 
 
 def select(folder, frame, **options):
-    options = {"core_size": 15, "neighbors": K, "block_ratings": 250} | options
+    options = {"core_size": 15, "block_ratings": 250} | options
+    if options.get("method", "rank") in ("rank", "frequency"):
+        options["neighbors"] = K
     run("select-core", ratings=frame, output=folder, **options)
     return table(folder, "core_users").sort_values("rank", ignore_index=True)
 

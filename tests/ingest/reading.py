@@ -64,8 +64,8 @@ def ratings(given, **options):
 
 
 def listed(given, **options):
-    """The rows of text items."""
+    """The id, title and genres of text items."""
     settings = Settings.of("condense", options)
     paths = locate(str(given), "--items", "items", settings.output).paths
     table = items.read_text(paths, Hints.of(settings, "items", main=False), settings.encoding)
-    return [tuple(row.values()) for row in items.tidy(table, "items").to_pylist()]
+    return [tuple(row.values())[:3] for row in items.tidy(table, "items").to_pylist()]

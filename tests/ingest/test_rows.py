@@ -66,11 +66,49 @@ def test_the_latest_rating_stands_and_then_the_highest(tmp_path, order):
     assert finished.manifest.content["input"]["repeats"] == 2
 
 
-def test_unreadable_times_matter_only_for_repeats(tmp_path):
+def test_unreadable_times_matter_to_the_core_only_for_repeats(tmp_path):
     ratings = frame((1, 1, 5.0, "01/02/2024"), (1, 2, 1.0, "02/01/2024"))
     assert len(kept(tmp_path, ratings)[0]) == 2
     with pytest.raises(AcuError, match="'01/02/2024' cannot be read"):
         kept(tmp_path, ratings.assign(item_id=1))
+
+
+def dated(form, days):
+    users = range(30)
+    rows = [(user, item, 1 + (user + item) % 5) for user in users for item in range(len(days))]
+    moments = pd.to_datetime(days * len(users))
+    return frame(*rows).assign(timestamp=moments.strftime(form))
+
+
+@pytest.mark.parametrize(
+    ("form", "last", "times"),
+    [
+        ("%d/%m/%Y %H:%M", "2024-07-30", "auto"),
+        ("%d.%m.%Y, %H:%M", "2024-07-30", "auto"),
+        ("%-m/%-d/%Y %-I:%M %p", "2024-07-30", "auto"),
+        ("%d-%m-%Y %H:%M", "2024-07-03", "day-first"),
+        ("%m/%d/%Y %H:%M", "2024-07-03", "month-first"),
+    ],
+)
+def test_dates_that_end_in_the_year(tmp_path, form, last, times):
+    days = ["2024-01-02 15:04", "2024-02-01 03:00", f"{last} 00:00"]
+    options = {"ratings": dated(form, days), "output": tmp_path, "force": True}
+    if times != "auto":
+        with pytest.raises(AcuError, match="Pass --times day-first or"):
+            run("train-acu", **options)
+    run("train-acu", times=times, **options)
+    stored = table(tmp_path, "user_factors").timestamps[0]
+    assert stored.tolist() == [pd.Timestamp(day).timestamp() for day in days]
+
+
+def test_training_stops_at_a_time_that_cannot_be_read(tmp_path):
+    ratings = dated("%Y-%m-%d", ["2024-01-02", "2024-01-03"])
+    options = {"ratings": ratings, "output": tmp_path, "force": True}
+    ratings.loc[[3, 4], "timestamp"] = ["0000-00-00 00:00:00", "last week"]
+    with pytest.raises(AcuError, match=r"The time 'last week' .* --times ignore"):
+        run("train-acu", **options)
+    finished = run("train-acu", times="ignore", **options)
+    assert finished.manifest.content["model"]["lists"] == {"timed": False}
 
 
 def test_bad_rows_stop_the_job_or_go_to_a_table(tmp_path):

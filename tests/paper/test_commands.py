@@ -91,6 +91,8 @@ def test_the_whole_paper_pipeline_runs_on_each_device(device, ratings, tmp_path)
 @pytest.mark.parametrize("solver", ["bayes", "paper"])
 def test_either_solver_learns_from_a_random_start(ratings, tmp_path, solver):
     options = PAPER | {"solver": solver, "start": "random", "paper_metrics": True}
+    if solver == "bayes":
+        del options["iterations"]
     run("condense", ratings=ratings, output=tmp_path, **options)
     errors = table(tmp_path, "paper_errors").query("metric == 'sparse_means_error'")
     errors = errors.set_index(["model", "rows"]).value

@@ -8,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from acu_spark.errors import AcuError
@@ -27,7 +29,8 @@ def output(request, tmp_path):
 
 def write(live, *tables):
     for name in tables:
-        files.write_bytes(f"{live.run.folder}/{name}/part-0.parquet", live.run.id.encode())
+        with files.create(f"{live.run.folder}/{name}/part-0.parquet") as file:
+            pq.write_table(pa.table({"run": [live.run.id]}), file)
 
 
 def train(output, keep=None, **facts):
@@ -219,7 +222,7 @@ def test_a_copy_with_resolved_links_keeps_no_stale_latest(output, tmp_path):
     new = train(output)
     for path in ("out/latest/acus/part-0.parquet", "out/report.html"):
         if files.is_local(output):
-            assert (tmp_path / path).read_text() == new.run.id
+            assert new.run.id.encode() in (tmp_path / path).read_bytes()
         else:
             assert not (tmp_path / path).exists()
 

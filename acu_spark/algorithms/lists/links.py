@@ -24,9 +24,7 @@ from acu_spark.device.simd import prefetch
 KINDS = EASE, COPICKS, FOLLOWS = "ease", "copicks", "follows"
 MOST_LINKS = 100  # of one kind from an item
 FEWEST_LINKS = 8
-LINK_CELLS = (
-    1_600_000  # items x links of one kind, unless that leaves an item fewer than the fewest
-)
+LINK_CELLS = 1_600_000  # items x links of one kind, unless an item would get too few
 FEWEST_USERS = 2  # of a linked item. With one, its links would be that user's history.
 DAMPING = 3.0
 AHEAD = 4  # anchors, whose neighbours are fetched into the cache meanwhile
@@ -86,9 +84,10 @@ def _count_links(
         count = 0
         for anchor in range(firsts[row], firsts[row + 1]):
             place = np.int64(places[anchor])
-            coming = np.int64(places[min(np.int64(anchor) + AHEAD, len(places) - 1)])
-            for at in range(max(coming - reach, 0), min(coming + reach + 16, len(items)), 16):
-                prefetch(items, at)
+            coming = np.int64(places[np.minimum(np.int64(anchor) + AHEAD, len(places) - 1)])
+            ahead = items[np.maximum(coming - reach, 0) : coming + reach + 16]
+            for at in range(0, len(ahead), 16):
+                prefetch(ahead, at)
             user = anchor_users[anchor]
             first = max(np.int64(starts[user]), place - reach)
             stop = min(np.int64(starts[user + 1]), place + reach + 1)

@@ -171,7 +171,8 @@ def learn(updater: Updater, query: str, number: int, read: Reader) -> None:
     if query != stream.query or number > stream.batch:
         began = time.perf_counter()
         with updater.step() as job, job.engine.monitor.described(f"Learning batch {number}"):
-            events = read(job, Rules(*model.id_types, model.scale if model.rated else None))
+            scale = model.scale if model.rated else None
+            events = read(job, Rules(*model.id_types, scale, job.settings.times))
             counts = Counter[str]()
             sums = Sums()
             withdrawn = keep_bad(job, model, stream.step, events)

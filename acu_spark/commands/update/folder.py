@@ -62,7 +62,7 @@ def _folder(settings: Settings) -> str:
 def _options(settings: Settings) -> str:
     """What decides how a file is read."""
     text = (settings.encoding, settings.delimiter, settings.header, settings.quote)
-    return repr((chosen_names(settings), *text))
+    return repr((chosen_names(settings), settings.times, *text))
 
 
 def _look(settings: Settings) -> Listing:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from acu_spark.algorithms.online import affinity, isgd, kalman
+from acu_spark.algorithms.online import affinity, follows, isgd, kalman
 from acu_spark.algorithms.online.learner import WANTED, Scores, resume
 from acu_spark.algorithms.online.log import DAY, NEVER, draw, normals
 from acu_spark.algorithms.online.prequential import rankable
@@ -285,7 +285,25 @@ def test_bayes_on_ratings_is_a_kalman_filter(log):
     assert_allclose(streamed(one, log), expected, atol=1e-4)
 
 
-def test_bayes_on_picks_folds_in_a_fading_history(log):
+def test_what_follows_what_is_counted_event_by_event(log):
+    size = len(log.item_keys)
+    assert size <= follows.FOLLOWERS  # So the table is exact.
+    expected = np.zeros((size, size))
+    before = defaultdict(list)
+    for user, item in zip(log.users, log.items, strict=True):
+        for gap, earlier in enumerate(before[user][::-1][: follows.REACH]):
+            expected[earlier, item] += 0.75**gap
+            expected[item, earlier] += 0.75**gap / 2
+        before[user].append(item)
+    table = follows.Follows.blank(size)
+    follows.count_follows(log, 0, log.size, table)
+    found = np.zeros((size, size))
+    np.add.at(found, (np.arange(size)[:, None], table.followers), table.weights)
+    assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_bayes_on_picks_folds_in_a_fading_history(log, monkeypatch):
+    monkeypatch.setattr(affinity, "FOLLOWING", 0.0)
     one, ranks = learner("bayes", False, factors=4, recency=0.7), []
     model = one.predictor(started(one, log)).affinity
     shares = np.zeros(len(model.counts))

@@ -50,7 +50,8 @@ def test_one_event_is_enough_to_start(name, rated):
     assert np.isfinite(result.verdicts.predictions).all()
 
 
-def test_forgetting_follows_shifting_tastes():
+def test_forgetting_follows_shifting_tastes(monkeypatch):
+    monkeypatch.setattr("acu_spark.algorithms.online.affinity.FOLLOWING", 0.0)  # It forgets too.
     log = in_time_order(shifting_ratings(users=200, items=300, each=150))[0]
 
     def score(name, rated=True, **settings):
