@@ -1,5 +1,6 @@
 """The top-K kernel beside the fastest libraries."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -20,6 +21,12 @@ def _ours(data: Dataset, side: str) -> float:
     if side == "users":
         return seconds(user_neighbors, data, Comparison(K), None)
     return seconds(item_neighbors, data, Comparison(K))
+
+
+def _steady(timed: Callable[[], float]) -> float:
+    """The best of three, for work that is so short that one run would mostly time page faults."""
+    first = timed()
+    return first if first > 3 else min(first, timed(), timed())
 
 
 def _warm_up() -> None:
@@ -44,7 +51,8 @@ def _peers(rows: sp.csr_array) -> tuple[str, float]:
     }
     small = rows.nnz <= BOTH_IN_FULL and rows.shape[0] <= 100_000
     times = {
-        name: seconds(peer, unit if small else unit[::20], turned) for name, peer in peers.items()
+        name: _steady(partial(seconds, peer, unit if small else unit[::20], turned))
+        for name, peer in peers.items()
     }
     faster = min(times, key=lambda name: times[name])
     return faster, times[faster] if small else seconds(peers[faster], unit, turned)
@@ -56,7 +64,7 @@ def top_k(shape: str, users: int | None, sides: tuple[str, ...], target: float) 
     fastest = []
     data = packed(pq.read_table(generated(shape, users)), Threads())
     for side in sides:
-        ours = _ours(data, side)
+        ours = _steady(partial(_ours, data, side))
         rows = UserBlock.stack(data.blocks.collect()).ratings[:, :-1]
         rows = rows if side == "users" else sp.csr_array(rows.T)
         peer, theirs = _peers(rows)

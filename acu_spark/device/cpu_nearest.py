@@ -57,17 +57,23 @@ class Lists(NamedTuple):
 
 
 @kernel
-def _bar(key: int, norm: float) -> float:
+def bar_of(key: int, norm: float) -> float:
     """A little under the key's score, so that rounding loses nothing, and above 0."""
     return max(float(np.int32(key >> 32).view(np.float32)) * norm * (1 - 1e-6), 1e-30)
 
 
+@inlined
+def key_of(dot: float, norms: float, neighbor: Any) -> Any:
+    """`norms` is the product of the two rows'."""
+    high = np.int64(np.float32(min(dot / norms, 1.0)).view(np.int32)) << 32
+    return high | (LOW - neighbor)
+
+
 @leaf
 def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
-    score = min(dot / (lists.rows[one].norm * lists.rows[other].norm), 1.0)
-    high = np.int64(np.float32(score).view(np.int32)) << 32
+    first = key_of(dot, lists.rows[one].norm * lists.rows[other].norm, 0)
     for row, neighbor in ((one, other), (other, one)):
-        key = high | (LOW - lists.rows[neighbor].number)
+        key = first - lists.rows[neighbor].number
         state = lists.rows[row]
         if key > state.least:
             lists.keys[row, state.held] = key
@@ -76,7 +82,7 @@ def _offer(lists: Lists, one: int, other: int, dot: float) -> None:
                 select(lists.keys, row, state.held, state.held // 2)
                 state.held //= 2
                 state.least = lists.keys[row, state.held - 1]
-                lists.bar[row] = _bar(state.least, state.norm)
+                lists.bar[row] = bar_of(state.least, state.norm)
 
 
 @leaf

@@ -12,12 +12,15 @@ from acu_spark.algorithms import paper, sparse
 from acu_spark.algorithms.hidden_ratings import SPARE, HiddenRatings, best_keys
 from acu_spark.blocks import BLOCK, DEVICE, Blocks, map_blocks, send_blocks
 from acu_spark.device import Device, costs, keys, pick_device
+from acu_spark.device.cpu_overlaps import nearest_among
+from acu_spark.device.tile import Side
 from acu_spark.ingest.dataset import BLOCK_USERS, Dataset, UserBlock, balanced_cuts
-from acu_spark.neighbors.tiles import Lists, MatrixBlock, nearest_rows
+from acu_spark.neighbors.tiles import Lists, MatrixBlock, best_first, nearest_rows
 
 SIDE_RATINGS = 5_500_000  # the most in one side of a tile
 ITEM_WEIGHT = 100  # the work and memory of an item's list, in ratings
-FEW_OVERLAPS = 1e8  # pairs of entries in one column, which one core gets through in a second
+FEW_OVERLAPS = 20  # pairs of entries in one column, for each place in the lists
+SPAN_OVERLAPS = 5e6  # from which a further task pays
 LEAST_SIDE_RATINGS = 100_000  # Smaller sides cost more to send than to search.
 
 
@@ -31,21 +34,22 @@ class Comparison:
     block_ratings: int | None = None
     gpu_memory: int = 0  # of the smallest card, if tasks have GPUs
     device: Device = DEVICE
-    alone: bool = False  # whether one task searches all the rows
 
     def placed(self, data: Dataset, rows: int, overlaps: float) -> "Comparison":
-        """On all the cores after all, if so few of the rows overlap that their index is quicker.
-
-        With very few overlaps, cutting the rows into tiles would take longer than searching them.
-        """
-        held = data.ratings <= SIDE_RATINGS and rows * self.neighbors <= SIDE_RATINGS
-        if held and overlaps <= FEW_OVERLAPS and not self.block_ratings and not self.gpu_memory:
-            return replace(self, alone=True)
+        """On all the cores after all, if so few of the rows overlap that their index is quicker."""
         cores = data.engine.parallelism
         quicker = costs.index_is_quicker(rows**2 / 2, data.ratings / rows, overlaps, cores)
         if self.gpu_memory and quicker:
             return replace(self, gpu_memory=0, device=pick_device("cpu"))
         return self
+
+    def spans(self, data: Dataset, rows: int, overlaps: float) -> int:
+        """How many tasks share rows that seldom overlap, if each can hold them all; or else 0."""
+        held = data.ratings <= (self.block_ratings or SIDE_RATINGS)
+        if not held or overlaps > min(FEW_OVERLAPS * self.neighbors * rows, rows**2 / 20):
+            return 0
+        cores = min(data.engine.parallelism, math.ceil(overlaps / SPAN_OVERLAPS))
+        return max(cores, math.ceil(rows * self.neighbors / SIDE_RATINGS))
 
     def values(self, block: UserBlock) -> sp.csr_array:
         if self.boolean:
@@ -59,8 +63,6 @@ class Comparison:
 
     def sides(self, data: Dataset, rows: int) -> int:
         """How many blocks the rows are cut into. Lists are exact, so the cores may have a say."""
-        if self.alone:
-            return 1
         if self.gpu_memory:
             ratings = self.block_ratings or costs.side_ratings(self.gpu_memory)
             lists = costs.side_keys(self.gpu_memory) / self.length(rows, SPARE)
@@ -98,13 +100,32 @@ def _stack_columns(side: int, pieces: Iterator[sp.csr_array], bounds: list[int])
     return MatrixBlock(bounds[side], sp.csr_array(sp.hstack(list(pieces), format="csr")))
 
 
+def _search_span(
+    span: tuple[int, int], blocks: Iterator[UserBlock], how: Comparison, of_items: bool
+) -> Lists:
+    rows = sparse.stack([how.values(block) for block in blocks])
+    side = Side.of(sparse.transposed(rows) if of_items else rows)
+    return Lists(span[0], best_first(nearest_among(side, slice(*span), how.length(len(side)))))
+
+
+def _in_spans(data: Dataset, how: Comparison, bounds: list[int], of_items: bool) -> Blocks[Lists]:
+    spans = data.engine.distribute(list(pairwise(bounds)))
+    return map_blocks(_search_span, spans.each(), data.blocks.everything(), how, of_items)
+
+
+def _bounds(weights: np.ndarray, parts: int) -> list[int]:
+    return [0, *balanced_cuts(weights, parts).tolist(), len(weights)]
+
+
 def item_neighbors(data: Dataset, how: Comparison) -> Blocks[Lists]:
     """Each item's nearest items, by the cosine of their columns."""
     counts = data.totals.counts
-    how = how.placed(data, data.items, data.ratings**2 / data.users)
-    cuts = balanced_cuts(counts + ITEM_WEIGHT, how.sides(data, data.items))
-    bounds = [0, *cuts.tolist(), len(counts)]
-    pieces = send_blocks(len(cuts) + 1, _send_columns, data.blocks.each(), how, bounds)
+    overlaps = data.ratings**2 / data.users
+    if spans := how.spans(data, data.items, overlaps):
+        return _in_spans(data, how, _bounds(counts + 1, spans), of_items=True)
+    how = how.placed(data, data.items, overlaps)
+    bounds = _bounds(counts + ITEM_WEIGHT, how.sides(data, data.items))
+    pieces = send_blocks(len(bounds) - 1, _send_columns, data.blocks.each(), how, bounds)
     columns = map_blocks(_stack_columns, BLOCK, pieces.grouped(), bounds)
     return nearest_rows(columns, how.length(len(counts)), device=how.device)
 
@@ -141,7 +162,11 @@ def _rescore(
 def user_neighbors(data: Dataset, how: Comparison, items: Blocks[Lists] | None) -> Blocks[Lists]:
     """Each user's nearest users. With the `items`' neighbours, hidden ratings count too."""
     if items is None:
-        how = how.placed(data, data.users, np.square(data.totals.counts, dtype=float).sum() / 2)
+        overlaps = np.square(data.totals.counts, dtype=float).sum() / 2
+        if spans := how.spans(data, data.users, overlaps):
+            bounds = [data.users * number // spans for number in range(spans + 1)]
+            return _in_spans(data, how, bounds, of_items=False)
+        how = how.placed(data, data.users, overlaps)
         return nearest_rows(_user_rows(data, how), how.length(data.users), device=how.device)
     rows = _user_rows(data, replace(how, gpu_memory=0)).store()  # The host fills the rows in.
     hidden = map_blocks(_hidden_ratings, items.gathered().grouped(), data.items + 1).store()

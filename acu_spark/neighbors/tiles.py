@@ -96,7 +96,7 @@ def _nearest(
     return device.nearest(sides, k)
 
 
-def _best_first(best: np.ndarray) -> np.ndarray:
+def best_first(best: np.ndarray) -> np.ndarray:
     return np.sort(best, axis=1)[:, ::-1]
 
 
@@ -105,7 +105,7 @@ def _search_alone(
 ) -> _Search:
     nothing = np.zeros((block.rows.shape[0], 1), np.int64)
     (best,) = _nearest(device, hidden, [_Search(block, nothing, False)], k)
-    return _Search(block, _best_first(best), True)
+    return _Search(block, best_first(best), True)
 
 
 def _join_tiles(number: int, search: _Search, tiles: Tiles) -> Iterator[tuple[int, _Search]]:
@@ -140,7 +140,7 @@ def _merge(results: Iterator[_Found]) -> _Search:
     merge(heaps, first.counts, first.keys)
     for found in results:
         merge(heaps, found.counts, found.keys)
-    return _Search(first.search.block, _best_first(heaps), True)
+    return _Search(first.search.block, best_first(heaps), True)
 
 
 def nearest_rows(

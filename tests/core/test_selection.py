@@ -11,6 +11,7 @@ from acu_spark import synthetic
 from acu_spark.commands import select_core
 from acu_spark.core import scores as linear
 from acu_spark.errors import AcuError
+from acu_spark.settings.methods import LINEAR
 from acu_spark.storage.runs import Manifest
 from tests.in_process import run
 from tests.support import brute_neighbors, table
@@ -54,7 +55,7 @@ def votes(lists, worth):
 
 def select(folder, frame, **options):
     options = {"core_size": 15, "block_ratings": 250} | options
-    if options.get("method", "rank") in ("rank", "frequency"):
+    if options.get("method") not in LINEAR:
         options["neighbors"] = K
     run("select-core", ratings=frame, output=folder, **options)
     return table(folder, "core_users").sort_values("rank", ignore_index=True)
