@@ -18,6 +18,7 @@ from pyspark.sql import DataFrame, SparkSession
 import acu_spark
 from acu_spark import synthetic
 from acu_spark.settings import flag
+from acu_spark.spark import jvm
 from benchmarks.harness import command, seconds, submit
 
 SHAPES = {
@@ -94,7 +95,8 @@ def by_python(name: str, options: dict[str, Any]) -> float:
         if isinstance(result, DataFrame):
             result.take(10)
 
-    SparkSession.builder.config("spark.ui.enabled", False).getOrCreate()
+    quiet = SparkSession.builder.config("spark.ui.showConsoleProgress", False)
+    quiet.config("spark.ui.enabled", False).getOrCreate()
     return seconds(call)
 
 
@@ -110,6 +112,7 @@ def main() -> None:
     parser.add_argument("size", choices=SHAPES)
     parser.add_argument("commands", nargs="*", help="by default all")
     given = parser.parse_args()
+    jvm.prepare()
     with tempfile.TemporaryDirectory() as inputs:
         write_inputs(SHAPES[given.size], Path(inputs))
         for interface, timed in INTERFACES.items():

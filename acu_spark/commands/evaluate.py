@@ -1,6 +1,7 @@
 """`evaluate`: a model beside its baselines."""
 
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from acu_spark.commands.text_tables import curve_lines, error_lines, metric_line
 from acu_spark.core.curve import CURVE, core_curve
 from acu_spark.errors import AcuError
 from acu_spark.evaluation.baselines import Setup
+from acu_spark.evaluation.lists import ListScores
 from acu_spark.evaluation.scoring import given_cases, score_all, score_blend
 from acu_spark.evaluation.sums import SCORES, MetricSums
 from acu_spark.ingest.chunks import Rows
@@ -160,11 +162,15 @@ def _finish(job: Job, subject: Subject, rows: list[dict], splits: Blocks[Split] 
         _measure_paper(job, subject, splits)
 
 
-def evaluate(job: Job, subject: Subject) -> None:
-    """Score the lists on a split of all the users, and the ratings on the test users."""
+def start_lists(job: Job, subject: Subject) -> Future[ListScores]:
+    """Score the lists on a split of all the users."""
+    return job.engine.in_background(lambda: evaluate_lists(job, subject.users, subject.setup))
+
+
+def evaluate(job: Job, subject: Subject, listing: Future[ListScores]) -> None:
+    """Score the ratings on the test users, and write all the scores."""
     settings = job.settings
     setup = subject.setup
-    listing = job.engine.in_background(lambda: evaluate_lists(job, subject.users, setup))
     needed = setup.scale or settings.recommender in FROM_CORE
     held_out = (
         _score_held_out(job, subject, None) if needed and "stream" not in setup.facts else None
@@ -224,4 +230,4 @@ def run(job: Job) -> None:
     if given:
         _evaluate_given(job, subject, model, given)
     else:
-        evaluate(job, subject)
+        evaluate(job, subject, start_lists(job, subject))

@@ -11,16 +11,16 @@ from acu_spark.acus.clustering import FEWEST_MEMBERS
 from acu_spark.acus.members import Members, user_factors
 from acu_spark.acus.personas import items_table
 from acu_spark.acus.stages import Clustered
-from acu_spark.algorithms.predictor import Predictor
-from acu_spark.blocks import Blocks, map_blocks
+from acu_spark.algorithms.tuning import Choice
+from acu_spark.blocks import map_blocks
 from acu_spark.commands.acu_tables import write_acus
 from acu_spark.commands.history import check_beats_means
 from acu_spark.commands.job import Job
-from acu_spark.commands.list_tables import write_catalogue, write_links, write_weights
+from acu_spark.commands.list_tables import Counted, write_catalogue, write_links, write_weights
 from acu_spark.commands.ratings import Ratings, read_ratings
 from acu_spark.commands.rehearsal import start_rehearsal
 from acu_spark.commands.select_core import select_core, write_core
-from acu_spark.commands.solvers import SOLVERS
+from acu_spark.commands.solvers import SOLVERS, Solved
 from acu_spark.core.marking import Core, mark_core, without_core
 from acu_spark.errors import AcuError
 from acu_spark.ingest.dataset import Dataset, UserBlock
@@ -38,9 +38,11 @@ from acu_spark.training.holdout import Holdout
 
 
 @dataclass(frozen=True)
-class Trained:
-    data: Dataset  # with the core marked, and the times in its blocks
-    scored: Blocks[Predictor]  # the model that lacks the held-out users
+class Fitted:
+    data: Dataset  # with the core marked, and the times
+    holdout: Holdout
+    solved: Solved
+    choice: Choice
     facts: dict[str, Any]  # the model's entry in the manifest
 
 
@@ -120,7 +122,31 @@ def prepare(job: Job) -> tuple[Ratings, pa.Table]:
     return _with_core(job, ratings), items
 
 
-def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
+def _facts(
+    job: Job, ratings: Ratings, holdout: Holdout, counted: Counted, solved: Solved
+) -> dict[str, Any]:
+    settings = job.settings
+    data = ratings.data
+    facts = {
+        "solver": settings.solver,
+        "feedback": "explicit" if data.rated else "implicit",
+        "ratings": settings.ratings or "a DataFrame",
+        "input": job.facts["input"],
+        "user_type": str(ratings.user_type),
+        "item_type": str(data.item_ids.type),
+        "holdout": asdict(holdout),
+        "lists": counted.facts(),
+        **solved.facts,
+        PUBLISHED: solved.models.published.constants,
+        EARLIER: solved.models.earlier.constants,
+    }
+    if settings.solver == "paper":
+        facts["paper"]["settings"] = {name: getattr(settings, name) for name in PAPER_OPTIONS}
+    return facts
+
+
+def fit(job: Job, ratings: Ratings) -> Fitted:
+    """Fit the model, and count the trends and the links meanwhile."""
     settings = job.settings
     data = ratings.data
     timed = replace(data, times=ratings.times)
@@ -134,40 +160,31 @@ def train(job: Job, ratings: Ratings, items: pa.Table) -> Trained:
         check_beats_means(choice)
     counted = counting.result()
     job.write.table(TRENDS, trend_table(data.item_ids, counted.trends))
-    weigh = partial(write_weights, job, timed, counted.times.timed, choice, settings.seed)
-    weighing = job.engine.in_background(weigh)
+    job.facts["model"] = _facts(job, ratings, holdout, counted, solved)
+    return Fitted(timed, holdout, solved, choice, job.facts["model"])
+
+
+def finish(job: Job, ratings: Ratings, items: pa.Table, fitted: Fitted) -> None:
+    """Weigh the signals, make the ACUs and write the model's tables."""
+    data = ratings.data
+    solved = fitted.solved
+    weighed = (fitted.data, fitted.facts["lists"]["timed"], fitted.choice, job.settings.seed)
+    weighing = job.engine.in_background(partial(write_weights, job, *weighed))
     job.write.table("acu_quality", solved.quality())
-    models = {PUBLISHED: solved.models.published, EARLIER: solved.models.earlier}
-    for name, chosen in models.items():
+    for name, chosen in ((PUBLISHED, solved.models.published), (EARLIER, solved.models.earlier)):
         job.write.blocks(name, chosen.table(data.item_ids), chosen.columns.schema)
 
     found = solved.cluster(data)
-    common = (data.item_ids, data.rated, holdout)
-    users = map_blocks(_user_rows, timed.timed().blocks.each(), found.members.each(), *common)
+    common = (data.item_ids, data.rated, fitted.holdout)
+    users = map_blocks(_user_rows, fitted.data.timed().blocks.each(), found.members.each(), *common)
     ratings.write(job, "user_factors", users)
     job.write.table("acu_core_users", found.clusters.core_users)
     schemas = table_schemas(ratings.user_type, data.item_ids.type, data.rated)
-    write_acus(job, timed, schemas, found, solved.describe(found, items), job.last_model)
+    write_acus(job, fitted.data, schemas, found, solved.describe(found, items), job.last_model)
     _tell(job, data, found)
     weighing.result()
-    job.facts["model"] = {
-        "solver": settings.solver,
-        "feedback": "explicit" if data.rated else "implicit",
-        "ratings": settings.ratings or "a DataFrame",
-        "input": job.facts["input"],
-        "user_type": str(ratings.user_type),
-        "item_type": str(data.item_ids.type),
-        "holdout": asdict(holdout),
-        "lists": counted.facts(),
-        **solved.facts,
-        **{name: chosen.constants for name, chosen in models.items()},
-    }
-    if settings.solver == "paper":
-        job.facts["model"]["paper"]["settings"] = {
-            name: getattr(settings, name) for name in PAPER_OPTIONS
-        }
-    return Trained(timed.timed(), solved.models.earlier.model, job.facts["model"])
 
 
 def run(job: Job) -> None:
-    train(job, *prepare(job))
+    ratings, items = prepare(job)
+    finish(job, ratings, items, fit(job, ratings))

@@ -27,9 +27,10 @@ from acu_spark.training.fit import fit_matrix
 
 SAMPLE_RATINGS = (1_000_000, 4_000_000)  # the least and the most
 SAMPLE_RATINGS_AN_ITEM = 40
-ENOUGH_EXAMPLES = 2000  # With fewer, more events are held back in a further round,
-FEWEST_EXAMPLES = 100  # unless they are so few that it would hardly help.
-MOST_ROUNDS = 3
+# The most rounds of holding events back, and the examples at which they stop. Further cuts of the
+# future are older than the first, and so are worth less than further random draws.
+ROUNDS = {NEXT: (1, 0), FUTURE: (3, 2000), RANDOM: (5, 3000)}
+FEWEST_EXAMPLES = 100  # With fewer, another round would hardly help.
 SAMPLE_USERS = 200_000  # at most
 FULL_FIT_ROWS = 30_000  # users and items
 AFFINITY_CELLS = 1 << 22
@@ -120,7 +121,7 @@ class Validation:
     def _rounds(self, device: Device) -> Iterator["Validation"]:
         """This one, and then others: from an earlier cut, or another draw."""
         yield (last := self)
-        for number in range(1, MOST_ROUNDS if self.split != NEXT else 1):
+        for number in range(1, ROUNDS[self.split][0]):
             users = last.learnt if self.split == FUTURE else self.users
             seed = self.seed + 2 * number
             last = Validation.of(device, users, self.model.rates, self.split, seed, self.choice)
@@ -137,7 +138,7 @@ class Validation:
                 cases = one.wanted(objective)
                 parts.append(Examples.of(device, features, cases.histories, cases.targets))
             count = sum(len(part.counts) for part in found[objectives[0]])
-            if not FEWEST_EXAMPLES <= count < ENOUGH_EXAMPLES:
+            if not FEWEST_EXAMPLES <= count < ROUNDS[self.split][1]:
                 break
         horizon = NEXT_ITEM if self.split == NEXT else NEXT_VISIT
         learnt = {}

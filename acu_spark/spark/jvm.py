@@ -30,7 +30,8 @@ OPTIONS = (
 def _archive() -> Path:
     """The class archive for this Spark and this Java, in the Python environment."""
     spark = find_spec("pyspark")
-    homes = (os.environ.get("SPARK_HOME"), spark and spark.origin, os.environ.get("JAVA_HOME"))
+    bundled = spark and spark.origin and os.path.dirname(spark.origin)
+    homes = (os.environ.get("SPARK_HOME", bundled), os.environ.get("JAVA_HOME"))
     installed = [(home, os.stat(home).st_mtime) for home in homes if home and os.path.exists(home)]
     return Path(sys.prefix, f"acu-spark-classes-{zlib.crc32(repr(installed).encode()):08x}.jsa")
 

@@ -19,9 +19,10 @@ from acu_spark.storage import files
 KEY = "user_key"
 LAYER = "layer"  # the age of the segment that a row is from; the newest has the highest
 GROUP_USERS = 64  # in a row group, the least that can be read
-# The writer checks a group's size after so many rows, and any group is then too large.
+# Before Parquet 1.16 only the size ends a group. A smaller one would log a warning for each.
 PARQUET_OPTIONS = {
-    "parquet.block.size": "1",
+    "parquet.block.row.count.limit": str(GROUP_USERS),
+    "parquet.block.size": str(256 << 10),
     "parquet.page.size.row.check.min": str(GROUP_USERS),
     "parquet.page.size.row.check.max": str(GROUP_USERS),
     "parquet.enable.dictionary": "false",

@@ -5,6 +5,7 @@ from unittest.mock import Mock
 import numpy as np
 import pandas as pd
 import pyarrow.parquet as pq
+import pyspark
 import pytest
 from numpy.testing import assert_allclose
 
@@ -138,6 +139,7 @@ def test_picks_without_ratings_and_lists_that_follow_the_newest(tmp_path, rating
     assert 0 <= streams.metrics(tmp_path / "s")["recall@10"] <= 1
 
 
+@pytest.mark.skipif(pyspark.__version__ < "4.1", reason="Older writers cannot count rows.")
 def test_a_batch_reads_and_writes_only_its_users(tmp_path, monkeypatch, model):
     """In a segment that Spark wrote."""
     opened = feed(model, tmp_path, [], on_spark=True)
