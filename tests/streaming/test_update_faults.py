@@ -16,7 +16,7 @@ from acu_spark.storage import files, links, live, stream
 from acu_spark.storage.runs import Manifest
 from acu_spark.streaming import learning
 from acu_spark.streaming.events import check_events
-from tests import streams, support
+from tests import in_process, streams, support
 from tests.streams import events, feed, history
 
 NEW, T = 7777, 2e9
@@ -179,3 +179,15 @@ def test_a_restart_moves_a_lagging_latest(tmp_path, monkeypatch, model):
         feed(model, tmp_path, [events((NEW, 1, 5.0, T))])
     feed(model, tmp_path, [])
     assert pd.read_parquet(tmp_path / "latest/metrics").set_index("metric")["value"]["events"] == 1
+
+
+@pytest.mark.parametrize(("times", "moment"), [("day-first", 1706745600), ("ignore", -np.inf)])
+def test_dates_that_end_in_the_year_wait_for_their_order(tmp_path, model, times, moment):
+    (tmp_path / "in").mkdir()
+    (tmp_path / "in/a.csv").write_text("user,item,rating,date\n7777,1,5,01/02/2024\n")
+    options = {"model": model, "events": tmp_path / "in", "output": tmp_path / "out", "once": True}
+    in_process.run("update", **options)
+    assert support.table(tmp_path / "out", "bad_events").reason.str.contains("--times").all()
+    in_process.run("update", times=times, **options)
+    assert history(tmp_path / "out", 7777) == [(1, 5, moment)]
+    assert support.table(tmp_path / "out", "bad_events").empty
