@@ -83,9 +83,7 @@ def _in_folder(
         return search.files_in(folder, committed), ()
     tables = {table: _table_of_download(entries, table) for table in STEMS}
     others = [path for path in entries if not any(path in one for one in tables.values())]
-    note = _left_out(
-        others, flag, "they are neither named nor headed like the ratings or the items"
-    )
+    note = _left_out(others, flag, "no name or header there is like that of ratings or items")
     return search.files_among(tables[kind], committed), note
 
 

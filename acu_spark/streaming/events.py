@@ -151,7 +151,7 @@ def _check(
     raw: pa.Table, rules: Rules, origins: Origins | None
 ) -> tuple[pa.Table, pa.Table, EventCounts]:
     good, bad = _split(raw, rules)
-    timed = TIME in raw.column_names
+    timed = TIME in good.column_names
     users = good[USER].combine_chunks().dictionary_encode()
     keys = keys_of(users.dictionary)
     places = origins.find(good[FILE])[0] if origins else np.zeros(len(good), np.int32)

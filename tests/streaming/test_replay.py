@@ -46,7 +46,7 @@ def test_learners_and_windows_side_by_side_whatever_the_row_order(tmp_path):
     ("change", "options", "message"),
     [
         (lambda rows: rows.drop(columns="timestamp"), {}, "needs the time of each event"),
-        (lambda rows: rows.assign(timestamp="soon"), {}, "such as 'soon'"),
+        (lambda rows: rows.assign(timestamp="soon"), {}, "time 'soon' .* cannot be read"),
         (lambda rows: rows.drop(columns="rating"), {"learner": "svd"}, "svd predicts ratings"),
         (lambda rows: rows, {"warm_up": 1.0}, "leaves none"),
         (lambda rows: rows, {"window": 5}, "--window is no setting of bayes"),

@@ -181,7 +181,7 @@ def test_a_restart_moves_a_lagging_latest(tmp_path, monkeypatch, model):
     assert pd.read_parquet(tmp_path / "latest/metrics").set_index("metric")["value"]["events"] == 1
 
 
-@pytest.mark.parametrize(("times", "moment"), [("day-first", 1706745600), ("ignore", -np.inf)])
+@pytest.mark.parametrize(("times", "moment"), [("day-first", 1706745600), ("ignore", 0)])
 def test_dates_that_end_in_the_year_wait_for_their_order(tmp_path, model, times, moment):
     (tmp_path / "in").mkdir()
     (tmp_path / "in/a.csv").write_text("user,item,rating,date\n7777,1,5,01/02/2024\n")
