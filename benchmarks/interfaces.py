@@ -26,6 +26,7 @@ SHAPES = {
     "large": synthetic.Shape(100_000, 12_000, 30, 3),
 }
 STREAMED = 0.05  # the newest events, which `update` learns
+PAPER_USERS = 6_000  # `reproduce` fills in hidden ratings, which suits the size of ml-1m.
 QUERY = "SELECT item_id, count(*) AS lists FROM recommendations GROUP BY 1 ORDER BY 2 DESC LIMIT 9"
 
 Step = tuple[str, dict[str, Any]]
@@ -34,6 +35,7 @@ Step = tuple[str, dict[str, Any]]
 def write_inputs(shape: synthetic.Shape, folder: Path) -> None:
     rows = synthetic.ratings(shape, seed=11).to_pandas().sort_values("timestamp")
     items = synthetic.items(shape.items).to_pandas()
+    rows[rows.user_id <= PAPER_USERS].to_csv(folder / "some.csv", index=False)
     rows["user_id"] = "customer-" + rows.user_id.astype(str)
     for table in (rows, items):
         table["item_id"] = "sku-" + table.item_id.astype(str)
@@ -52,7 +54,8 @@ def steps(inputs: Path, out: Path) -> dict[str, Step]:
     titled = {**ratings, "items": inputs / "items.csv"}
     model = {"model": out / "model", "output": out / "model"}
     events = {"events": inputs / "events", "once": True}
-    found: list[tuple[str, dict[str, Any]]] = [
+    paper = {"ratings": inputs / "some.csv", "acus": 100, "iterations": 5}
+    found: list[Step] = [
         ("condense", {**titled, "output": out / "model"}),
         ("select-core", {**ratings, "output": out / "core"}),
         ("train-acu", {**titled, "core": out / "core", "output": out / "model"}),
@@ -69,7 +72,7 @@ def steps(inputs: Path, out: Path) -> dict[str, Step]:
         ("replay", {**ratings, "output": out / "replay"}),
         ("runs", {"output": out / "model"}),
         ("rollback", {"output": out / "model"}),
-        ("reproduce", {**ratings, "acus": 100, "iterations": 5, "output": out / "paper"}),
+        ("reproduce", {**paper, "output": out / "paper"}),
     ]
     return {label: (label.split()[0], options) for label, options in found}
 

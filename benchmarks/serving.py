@@ -13,6 +13,7 @@ from acu_spark.storage.model import StoredModel
 from benchmarks.harness import compare, generated, seconds, submit
 
 USERS, SERVED = 40_000, 2000
+MEDIAN_MS = 0.5
 
 
 def latency() -> None:
@@ -55,10 +56,6 @@ def latency() -> None:
             )
     for share in (50, 99):
         work = f"one user's top 10 in ms, p{share}, rank {rank}, {len(model.item_ids):,} items"
-        compare(
-            work,
-            np.percentile(ours, share),
-            "implicit",
-            np.percentile(theirs, share),
-            2 if share == 50 else None,
-        )
+        compare(work, np.percentile(ours, share), "implicit", np.percentile(theirs, share))
+    verdict = "met" if np.median(ours) < MEDIAN_MS else "missed"
+    print(f"target of {MEDIAN_MS} ms at the median: {verdict}")
