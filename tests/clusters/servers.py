@@ -16,6 +16,11 @@ SPARK_HOME = Path(pyspark.__file__).parent
 CARDS = ("3", "5")  # made-up GPU addresses, one for each worker
 # Not even root can write a home that is no folder. None takes a variable out of the environment.
 NO_HOME = {"HOME": os.devnull, "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
+# These JVMs end before the optimising compiler or the checks of Spark's classes repay their time.
+QUICK_START = (
+    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-PrintWarnings "
+    "-XX:-BytecodeVerificationRemote"
+)
 
 
 def environment(**changes):
@@ -23,6 +28,7 @@ def environment(**changes):
         "SPARK_LOCAL_IP": "127.0.0.1",
         "PYSPARK_PYTHON": sys.executable,
         "SPARK_HOME": str(SPARK_HOME),
+        "JAVA_TOOL_OPTIONS": QUICK_START,
     }
     variables = os.environ | spark | changes
     return {name: str(value) for name, value in variables.items() if value is not None}
