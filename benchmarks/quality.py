@@ -2,7 +2,7 @@
 
 FILE is Parquet with user_id, item_id and rating. A fifth of the users are held out. Four fifths
 of their ratings are their history, and the rest are scored. The peers are tuned on those scored
-ratings, which favours them.
+ratings, which favours them. Every scored rating is a hit for a list, so ours aim at picks.
 """
 
 import sys
@@ -124,9 +124,8 @@ def main(path: str, acus: str | None = None) -> None:
             for history, (items, _) in zip(histories, each_user(trial.probe), strict=True)
         ]
         low, high = (np.concatenate([one[side] for one in intervals]) for side in (1, 2))
-        lists = np.array(
-            [[one.item_id for one in model.recommend(history, TOP)] for history in histories]
-        )
+        picked = [model.recommend(history, TOP, objective="picked") for history in histories]
+        lists = np.array([[one.item_id for one in listed] for listed in picked])
         print(
             f"{count} ACUs for {train.shape[0]:,} users: RMSE "
             f"{rmse([one.prediction for one in intervals], trial):.4f}"
