@@ -24,7 +24,13 @@ from acu_spark.evaluation.sums import MetricSums, Sums, list_sums
 from acu_spark.ingest.dataset import UserBlock
 from acu_spark.lists.signals import signals_in_memory
 from acu_spark.lists.splits import FUTURE, NEXT, RANDOM, Cases, hold_back
-from acu_spark.lists.validation import Validation, in_memory, objectives, sample_share
+from acu_spark.lists.validation import (
+    Validation,
+    fit_with_biases,
+    in_memory,
+    objectives,
+    sample_share,
+)
 from acu_spark.neighbors.search import Comparison, user_neighbors
 from acu_spark.training import samples
 from acu_spark.training.fit import fit_matrix
@@ -34,6 +40,7 @@ FEWEST_CASES = 5  # With fewer in the future, each user's last event serves by d
 TREND_HALF_LIVES = (0.02, 0.003, 0.01, 0.03, 0.1)
 CORE_VOTERS = 20_000
 CORE_NEIGHBORS = 50
+FULL_FIT_ITEMS = 50_000  # A fit in one task holds about 9 KB for each.
 
 Lister = Blend | AcuLists
 Fitter = Callable[[Device, UserBlock], Predictor]
@@ -184,6 +191,13 @@ def _split(users: UserBlock, trial: ListTrial) -> tuple[str, UserBlock, Cases]:
     return split, learnt, cases
 
 
+def _fit(device: Device, users: UserBlock, rank: int, trial: ListTrial) -> Predictor:
+    """Lists need only the chance of liking, so biases stand in where covariances would not fit."""
+    if trial.rated and not trial.with_ratings and users.ratings.shape[1] > FULL_FIT_ITEMS:
+        return fit_with_biases(device, users, rank, trial.seed)
+    return fit_matrix(device, users.ratings, trial.rated, rank, trial.seed)
+
+
 def _rating_sums(
     device: Device, model: Predictor, users: UserBlock, inner: Validation, cases: Cases
 ) -> Iterator[Sums]:
@@ -211,12 +225,7 @@ def score_lists(
     share = sample_share(learnt.ratings.nnz, *learnt.ratings.shape)
     some = learnt.take(ids.uniform(learnt.hashes, trial.seed, 9) < share)
     inner = Validation.of(device, some, trial.rated, split, trial.seed, rank)
-    if fit:
-        model = fit(device, learnt)
-    else:
-        model = inner.choice.apply(
-            fit_matrix(device, learnt.ratings, trial.rated, rank, trial.seed)
-        )
+    model = fit(device, learnt) if fit else inner.choice.apply(_fit(device, learnt, rank, trial))
     signals = replace(
         signals_in_memory(in_memory(device, learnt, trial.rated), trial.seed),
         timed=inner.signals.timed,

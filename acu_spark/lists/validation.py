@@ -62,15 +62,20 @@ def in_memory(device: Device, users: UserBlock, rated: bool) -> Dataset:
     return Dataset.of_block(MemoryEngine(lambda: device), users, rated)
 
 
+def fit_with_biases(device: Device, users: UserBlock, rank: int, seed: int) -> Predictor:
+    """The affinity channel, with plain biases as the rating channel."""
+    scale = Scale.of([Scale.summarise(users.ratings.data)])
+    biases = baselines.usual_biases(scale, sparse.item_totals(users.ratings))
+    return Predictor(fit_matrix(device, users.ratings, False, rank, seed).affinity, biases)
+
+
 def _quick_fit(device: Device, users: UserBlock, rated: bool, rank: int, seed: int) -> Predictor:
     """Of many users or items, biases stand in for the rating channel, which would take longest."""
     width = users.ratings.shape[1]
     rank = min(rank, max(AFFINITY_CELLS // width, FEWEST_FACTORS))
     if not rated or users.size + width <= FULL_FIT_ROWS:
         return fit_matrix(device, users.ratings, rated, rank, seed)
-    scale = Scale.of([Scale.summarise(users.ratings.data)])
-    biases = baselines.usual_biases(scale, sparse.item_totals(users.ratings))
-    return Predictor(fit_matrix(device, users.ratings, False, rank, seed).affinity, biases)
+    return fit_with_biases(device, users, rank, seed)
 
 
 def _tuned(device: Device, model: Predictor, cases: Cases, acus: int) -> Choice:

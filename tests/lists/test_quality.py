@@ -8,6 +8,7 @@ import acu_spark
 from acu_spark import synthetic
 from acu_spark.algorithms import metrics
 from acu_spark.errors import AcuError
+from acu_spark.evaluation import lists
 from tests import support
 from tests.in_process import run
 from tests.ingest.reading import CASES
@@ -79,6 +80,20 @@ def test_nothing_after_the_cut_reaches_a_scored_model(shop, events, tmp_path):
     )
     run("condense", ratings=changed, output=tmp_path, **QUICK)
     pd.testing.assert_series_equal(scores(tmp_path), scores(shop[0]), check_exact=True)
+
+
+def test_a_wide_catalogue_is_scored_without_the_items_covariances(shop, tmp_path, monkeypatch):
+    fit_matrix = lists.fit_matrix
+
+    def picks_only(device, ratings, rated, *settings):
+        assert not rated
+        return fit_matrix(device, ratings, rated, *settings)
+
+    monkeypatch.setattr(lists, "FULL_FIT_ITEMS", planted.ITEMS // 2)
+    monkeypatch.setattr(lists, "fit_matrix", picks_only)
+    run("evaluate", model=shop[0], output=tmp_path)
+    assert scores(tmp_path)["acu"] == pytest.approx(scores(shop[0])["acu"])
+    assert scores(tmp_path)["blend"] == pytest.approx(scores(shop[0])["blend"], rel=0.1)
 
 
 def test_a_split_by_time_needs_times(events, tmp_path):
