@@ -5,6 +5,7 @@ import textwrap
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from acu_spark.report.cards import Row, Tables
 from acu_spark.report.layout import map_places
@@ -107,7 +108,7 @@ def trend(tables: Tables, cards: list[Row]) -> Figure | None:
     table = tables["segment_trend"]
     shares, counts = (table[one].to_numpy().reshape(len(cards), -1) for one in ("share", "ratings"))
     busy = counts.sum(axis=0) >= QUIET * counts.sum()
-    periods = table["period"].unique().filter(busy).cast("string").to_pylist()
+    periods = table["period"].unique().filter(pa.array(busy)).cast("string").to_pylist()
     shares = shares[:, busy]
     counts = counts[:, busy]
     bars = [
