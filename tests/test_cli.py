@@ -1,6 +1,8 @@
 """Options, and mistakes that are caught before Spark starts."""
 
+import os
 import re
+import shlex
 import subprocess
 import sys
 import zipfile
@@ -11,7 +13,7 @@ import pytest
 from acu_spark import __version__, cli
 from acu_spark.settings import flag, options
 from acu_spark.settings.commands import COMMANDS, REQUIRED
-from acu_spark.spark import submit
+from acu_spark.spark import jvm, submit
 
 ROOT = Path(__file__).parents[1]
 
@@ -141,6 +143,17 @@ def test_only_a_job_on_a_small_file_goes_without_the_optimising_compiler(tmp_pat
     for name, short in inputs.items():
         completed, _ = submit.complete([], str(tmp_path), f"{tmp_path}/{name}")
         assert any("TieredStopAtLevel" in value for _, value in completed) == short
+
+
+def test_a_job_on_a_small_file_has_as_much_room_for_compiled_code_as_any(tmp_path):
+    def code_cache(options):
+        java = f"{os.environ['JAVA_HOME']}/bin/java" if "JAVA_HOME" in os.environ else "java"
+        words = [java, *shlex.split(options), "-XX:+PrintFlagsFinal", "-version"]
+        flags = subprocess.run(words, capture_output=True, text=True, check=True).stdout
+        return int(re.search(r"ReservedCodeCacheSize += (\d+)", flags)[1])
+
+    (tmp_path / "ratings.csv").write_text("user,item\n1,2\n")
+    assert code_cache(jvm.options([], str(tmp_path))) >= code_cache("")
 
 
 @pytest.mark.parametrize("words", [["--ratings", "a=b.csv"], ["--ratings=a=b.csv"]])

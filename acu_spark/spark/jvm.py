@@ -12,8 +12,11 @@ from importlib.util import find_spec
 from pathlib import Path
 
 COLLECTOR = "-XX:+UseParallelGC"
+# Without its optimising compiler, the JVM cuts its code cache from 240 to 48 MB. The code that
+# Spark generates for its queries can fill that, and the JVM then fails.
+QUICK_COMPILER = ("-XX:TieredStopAtLevel=1", "-XX:ReservedCodeCacheSize=240m")
 # A job on a small file ends before the optimising compiler or a large nursery has repaid its time.
-SHORT_OPTIONS = ("-XX:TieredStopAtLevel=1", "-Xmn128m")
+SHORT_OPTIONS = (*QUICK_COMPILER, "-Xmn128m")
 SHORT_BYTES = 16 << 20
 OPTIONS = (
     "-XX:+IgnoreUnrecognizedVMOptions",  # The next one is Linux's alone.

@@ -12,13 +12,15 @@ from pathlib import Path
 
 import pyspark
 
+from acu_spark.spark import jvm
+
 SPARK_HOME = Path(pyspark.__file__).parent
 CARDS = ("3", "5")  # made-up GPU addresses, one for each worker
 # Not even root can write a home that is no folder. None takes a variable out of the environment.
 NO_HOME = {"HOME": os.devnull, "XDG_CACHE_HOME": None, "NUMBA_CACHE_DIR": None}
 # These JVMs end before the optimising compiler or the checks of Spark's classes repay their time.
 QUICK_START = (
-    "-XX:TieredStopAtLevel=1 -XX:+UnlockDiagnosticVMOptions -XX:-PrintWarnings "
+    f"{' '.join(jvm.QUICK_COMPILER)} -XX:+UnlockDiagnosticVMOptions -XX:-PrintWarnings "
     "-XX:-BytecodeVerificationRemote"
 )
 

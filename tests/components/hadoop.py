@@ -44,11 +44,7 @@ class Hadoop:
 
     def java(self, main):
         path = os.pathsep.join([str(self.conf), fetched.class_path("hadoop")])
-        options = [
-            "-Xmx512m",
-            "-XX:TieredStopAtLevel=1",
-            "--add-opens=java.base/java.lang=ALL-UNNAMED",
-        ]
+        options = ["-Xmx512m", "--add-opens=java.base/java.lang=ALL-UNNAMED"]
         return [fetched.JAVA, *options, "-cp", path, f"org.apache.hadoop.{main}"]
 
     def shell(self, *words):
