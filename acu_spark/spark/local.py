@@ -15,7 +15,13 @@ QUIET = {
     "spark.ui.showConsoleProgress": "false",
     "spark.driver.defaultJavaOptions": JAVA_LOGGING,
 }
-ENVIRONMENT = {"SPARK_LOCAL_IP": "127.0.0.1"}  # Nothing outside the machine needs to connect.
+ENVIRONMENT = {
+    "SPARK_LOCAL_IP": "127.0.0.1",  # Nothing outside the machine needs to connect.
+    # The JVM frees each Arrow batch. With these, glibc keeps the pages for the next one.
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_THRESHOLD_": str(GIB // 4),
+    "MALLOC_TRIM_THRESHOLD_": str(GIB // 4),
+}
 
 
 def _memory() -> int:
@@ -43,6 +49,7 @@ def sized(configured: dict[str, str], ratings: str | None) -> dict[str, str]:
         "spark.python.daemon.module": "acu_spark.spark.daemon",
         "spark.shuffle.compress": "false",  # Packed blocks hardly shrink.
         "spark.shuffle.sort.bypassMergeThreshold": "0",  # The bypass writes each byte twice.
+        "spark.shuffle.checksum.algorithm": "CRC32",  # The processor has instructions for it.
         "spark.shuffle.file.buffer": "1m",
         "spark.buffer.size": str(1 << 20),  # between the JVM and a Python worker
         "spark.buffer.pageSize": "4m",

@@ -24,6 +24,7 @@ from acu_spark.spark import packing
 from acu_spark.spark.placement import CHUNK_BITS
 
 CHUNK_BYTES = 48 << 20  # of a table's rows in one value
+MOST_COLLECTED = 20_000  # objects that a worker's garbage collector looks at after each task
 
 Batches = Iterator[pa.RecordBatch]
 GetDevice = Callable[[], Device]
@@ -48,8 +49,8 @@ def _device(choice: str) -> Device:
 
 def _settle_worker() -> None:
     """Between tasks, a worker collects garbage and may reread every archive on its path. Each
-    takes longer than a small task, unless the imported modules are taken out of their way."""
-    if not gc.get_freeze_count():
+    takes longer than a small task, unless the modules and kernels are taken out of their way."""
+    if len(gc.get_objects()) > MOST_COLLECTED:
         gc.collect()
         gc.freeze()
         keep_freed_memory()
