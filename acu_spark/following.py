@@ -18,6 +18,11 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
+def _version(manifest: Manifest) -> tuple[str | None, str]:
+    """A stream's step may leave the item factors in place, and a copy moves them."""
+    return manifest.model_run, manifest.tables[PUBLISHED]
+
+
 class Follower:
     """The current model of an output folder, as `follow` returns it. Threads can share it.
 
@@ -34,7 +39,7 @@ class Follower:
         manifest = Manifest.of_model(self._path)
         self.model = self._ready(manifest)
         self.error: str | None = None
-        self._loaded = manifest.tables[PUBLISHED]
+        self._loaded = _version(manifest)
         self._loading = threading.Lock()
         self._closed = threading.Event()
         self._thread = threading.Thread(target=self._watch, args=[every], daemon=True)
@@ -62,9 +67,9 @@ class Follower:
         with self._loading:
             try:
                 manifest = Manifest.of_model(self._path)
-                if manifest.tables[PUBLISHED] != self._loaded:
+                if _version(manifest) != self._loaded:
                     self.model = self._ready(manifest)
-                    self._loaded = manifest.tables[PUBLISHED]
+                    self._loaded = _version(manifest)
                     log.info("Serving the model of the run %s.", self.model.run_id)
                 self.error = None
             except Exception as error:  # Whatever is wrong with a new run, the old one serves.

@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pandas as pd
 import pytest
 
 import acu_spark
@@ -79,3 +80,13 @@ def test_a_request_for_a_user_of_a_pruned_run_goes_to_the_new_model(model, ratin
         assert not (output / "runs" / follower.model.run_id).exists()
         best = follower.answer(lambda one: one.recommend_user(7))
         assert best == acu_spark.load(output).recommend_user(7)
+
+
+def test_a_step_that_only_brings_titles_is_followed(model, tmp_path):
+    (tmp_path / "events").mkdir()
+    stream = {"model": model, "events": tmp_path / "events", "output": tmp_path / "live"}
+    run("update", **stream, once=True)
+    with acu_spark.follow(tmp_path / "live", every=3600) as follower:
+        items = pd.DataFrame({"item_id": [1], "title": ["Renamed"]})
+        run("update", **stream, items=items, once=True)
+        assert follower.refresh().recommend([], allow=[1])[0].title == "Renamed"
