@@ -61,7 +61,9 @@ def rank_users(blend: list[Scores], users: int, size: int) -> DataFrame:
     scored = _blended(totals, blend) if len(blend) > 1 else totals.toDF("user", "score")
     order = (F.desc("score"), F.asc("user"))
     best = scored.orderBy(*order).limit(size)
-    return best.withColumn("rank", F.row_number().over(Window.orderBy(*order)))
+    # The limit leaves one partition. Spark warns of a window without a key, and drops a constant.
+    everyone = Window.partitionBy(F.col("user") >= 0)
+    return best.withColumn("rank", F.row_number().over(everyone.orderBy(*order)))
 
 
 def core_count(size: float, users: int) -> int:

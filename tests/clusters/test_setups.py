@@ -67,6 +67,7 @@ def test_through_spark_connect_without_cache_or_settings(model, ratings, data, t
     job = pipeline(tmp_path, data, [CONDENSE, *SERVE])
     with servers.connect_server(tmp_path) as remote:
         servers.run([sys.executable, *job], tmp_path / "driver.log", SPARK_REMOTE=remote)
+    assert "No Partition Defined" not in (tmp_path / "driver.log").read_text()
     assert_served(model, ratings, data)
 
 
