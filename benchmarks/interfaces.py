@@ -7,6 +7,7 @@ interfaces include Spark's start-up. Python is a notebook: one session, with Spa
 """
 
 import argparse
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -98,6 +99,7 @@ def by_python(name: str, options: dict[str, Any]) -> float:
         if isinstance(result, DataFrame):
             result.take(10)
 
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
     quiet = SparkSession.builder.config("spark.ui.showConsoleProgress", False)
     quiet.config("spark.ui.enabled", False).getOrCreate()
     return seconds(call)
