@@ -53,20 +53,20 @@ def _settle_worker() -> None:
     if len(gc.get_objects()) > MOST_COLLECTED:
         gc.collect()
         gc.freeze()
-        keep_freed_memory()
     for path, finder in list(sys.path_importer_cache.items()):
         if isinstance(finder, zipimport.zipimporter):
             del sys.path_importer_cache[path]
 
 
 @cache
-def _use_one_thread() -> None:
-    """Spark gives each core a task, and the order of a sum must not depend on the threads."""
+def _set_up_worker() -> None:
+    # Spark gives each core a task, and the order of a sum must not depend on the threads.
     threadpool_limits(1)
+    keep_freed_memory()
 
 
 def run(work: Callable[[Batches, GetDevice], Batches], device: str, batches: Batches) -> Batches:
-    _use_one_thread()
+    _set_up_worker()
     yield from work(batches, cache(lambda: _device(device)))
     for _ in batches:  # Spark reuses a worker only if it has read all its input.
         pass
