@@ -1,40 +1,27 @@
 """A model that serves one user at a time, with no Spark and no JVM."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import scipy.sparse as sp
 
-from acu_spark.algorithms import acu_rows
-from acu_spark.algorithms.lists.acu import AcuLists
-from acu_spark.algorithms.lists.blend import NEXT_VISIT, Blend
-from acu_spark.algorithms.lists.diversity import diversify, pool_size
-from acu_spark.algorithms.lists.features import Catalogues
+from acu_spark.algorithms.lists.blend import NEXT_VISIT
 from acu_spark.algorithms.lists.histories import Histories
 from acu_spark.algorithms.ranking import Catalogue, known_items
 from acu_spark.device import pick_device
 from acu_spark.errors import AcuError
+from acu_spark.model.acus import Acus
 from acu_spark.model.inputs import History, Items, Places, Times, count_of, one_history
+from acu_spark.model.lists import Lists
 from acu_spark.model.reasons import reasons
 from acu_spark.model.results import Interval, NearAcu, Reason, Recommendation, Segment, SimilarItem
-from acu_spark.storage import files
-from acu_spark.storage.lists import Servable, for_users
+from acu_spark.storage.lists import Servable
 from acu_spark.storage.model import SERVING_TABLES, StoredModel
 from acu_spark.storage.own_users import read_users
 from acu_spark.storage.runs import Manifest
-from acu_spark.storage.users import Users, from_lists
-
-RECOMMENDERS = ("blend", "acu")
-
-
-@dataclass(frozen=True)
-class _Prepared:
-    lists: Blend | AcuLists
-    catalogues: Catalogues
+from acu_spark.storage.users import Users
 
 
 class Model:
@@ -62,31 +49,8 @@ class Model:
         self.item_ids: list[Any] = self._servable.item_ids.to_pylist()
         self._titles = self._servable.items["title"].to_pylist()
         self._places = Places(self.item_ids)
-        self._prepared: dict[tuple[str, str | None, str], _Prepared] = {}
-        self._prepare()
-        self._acus = self._centres = self._segments = None
-        if "acu_factors" in stored.tables:
-            self._acus = files.read_table(stored.tables["acus"]).to_pydict()
-            factors = files.read_table(stored.tables["acu_factors"])
-            self._centres = from_lists(factors["position"])
-            self._position_weights = acu_rows.stored_weights(factors)
-        if "segments" in stored.tables:
-            segments = files.read_table(stored.tables["segments"]).to_pydict()
-            self._segments = dict(zip(segments["segment_id"], segments["label"], strict=True))
-
-    def _prepare(
-        self, horizon: str = NEXT_VISIT, objective: str | None = None, recommender: str = "blend"
-    ) -> _Prepared:
-        key = horizon, objective, recommender
-        if key not in self._prepared:
-            if recommender not in RECOMMENDERS:
-                raise AcuError(f"recommender must be blend or acu, not {recommender!r}.")
-            servable = self._servable
-            if recommender == "acu":
-                servable = Servable(servable.items, servable.predictor)
-            lists = servable.lists(horizon, objective)
-            self._prepared[key] = _Prepared(lists, lists.catalogues())
-        return self._prepared[key]
+        self._lists = Lists(self._device, self._servable, self._places, self.item_ids, self._titles)
+        self._acus = Acus(stored) if "acu_factors" in stored.tables else None
 
     def _history(self, history: History, times: Times | None = None) -> Histories:
         return one_history(history, times, self._places, self._scale)
@@ -165,57 +129,9 @@ class Model:
         Example:
             >>> order = model.scores({1: 5.0, 8: 1.0}, [25, 20]).argsort()[::-1]
         """
-        lists = self._prepare(horizon, objective, recommender).lists
+        lists = self._lists.prepare(horizon, objective, recommender).lists
         places = self._places.of(items)[None]
         return lists.scores(self._device, self._history(history, times), places)[0].astype(float)
-
-    def _lists(
-        self,
-        served: Histories | Users,
-        top: int = 10,
-        include_seen: bool = False,
-        allow: Items | None = None,
-        deny: Items | None = None,
-        *,
-        horizon: str = NEXT_VISIT,
-        objective: str | None = None,
-        recommender: str = "blend",
-        genres: str | Sequence[str] | None = None,
-        deny_genres: str | Sequence[str] | None = None,
-        diversity: float = 0.0,
-    ) -> list[list[Recommendation]]:
-        if not isinstance(diversity, int | float) or not 0 <= diversity <= 1:
-            raise AcuError(f"diversity must be from 0 to 1, not {diversity!r}.")
-        prepared = self._prepare(horizon, objective, recommender)
-        lists = for_users(prepared.lists, served) if isinstance(served, Users) else prepared.lists
-        histories = served.timed if isinstance(served, Users) else served
-        catalogues = prepared.catalogues
-        offered = self._servable.offered(
-            None if allow is None else self._places.of(allow),
-            None if deny is None else self._places.of(deny),
-            [genres] if isinstance(genres, str) else genres,
-            [deny_genres] if isinstance(deny_genres, str) else deny_genres,
-        )
-        if offered is not None:
-            catalogues = catalogues[0].only(offered), catalogues[1].only(offered)
-        count = count_of(top)
-        excluded = sp.csr_array(histories.ratings.shape) if include_seen else None
-        pooled = pool_size(count, diversity)
-        items, scores, cold = lists.recommend(self._device, histories, pooled, catalogues, excluded)
-        items, scores = diversify(self._predictor.affinity, items, scores, count, diversity)
-        return [
-            [
-                Recommendation(self.item_ids[item], score, self._titles[item], source)
-                for item, score in zip(*listed, strict=True)
-                if item >= 0
-            ]
-            for source, *listed in zip(
-                ("popular" if one else "personal" for one in cold),
-                items.tolist(),
-                scores.tolist(),
-                strict=True,
-            )
-        ]
 
     def recommend(
         self,
@@ -249,7 +165,7 @@ class Model:
         Example:
             >>> titles = [one.title for one in model.recommend({1: 5.0, 8: 1.0}, top=3, deny=[2])]
         """
-        return self._lists(
+        return self._lists.recommend(
             self._history(history, times), top, include_seen, allow, deny, **options
         )[0]
 
@@ -280,7 +196,7 @@ class Model:
         if len(moments) != len(given):
             raise AcuError(f"There are times for {len(moments):,} of {len(given):,} histories.")
         parts = list(map(self._history, given, moments))
-        return self._lists(Histories.stack(parts), top, **options) if parts else []
+        return self._lists.recommend(Histories.stack(parts), top, **options) if parts else []
 
     @cached_property
     def _users(self) -> tuple[Users, Places]:
@@ -330,7 +246,7 @@ class Model:
         Example:
             >>> best = model.recommend_user(7, top=3, horizon="next-item")
         """
-        return self._lists(self._user(user_id) or self._history({}), top, **options)[0]
+        return self._lists.recommend(self._user(user_id) or self._history({}), top, **options)[0]
 
     def user_vector(self, history: History) -> np.ndarray:
         """Give the vector whose products with `item_vectors` are a user's affinity scores.
@@ -372,17 +288,10 @@ class Model:
         Example:
             >>> label = model.nearest_acus({1: 5.0, 8: 1.0})[0].label
         """
-        if self._acus is None or self._centres is None:
+        if self._acus is None:
             raise AcuError("This model has no ACU positions. Those of the bayes solver have.")
-        vectors = acu_rows.user_vectors(
-            self._device, self._predictor, self._history(history).ratings
-        )
-        position = acu_rows.positions(self._predictor, *vectors, self._position_weights)
-        distances = np.linalg.norm(self._centres - position, axis=1)
-        return [
-            NearAcu(acu, float(distances[acu]), self._acus["label"][acu])
-            for acu in np.argsort(distances, kind="stable")[: count_of(top)].tolist()
-        ]
+        row = self._history(history).ratings
+        return self._acus.nearest(self._device, self._predictor, row, count_of(top))
 
     def segment(self, history: History) -> Segment:
         """Find one user's segment, which is that of their nearest ACU.
@@ -396,10 +305,10 @@ class Model:
         Example:
             >>> label = model.segment({1: 5.0, 8: 1.0}).label
         """
-        if self._segments is None or self._acus is None:
+        if self._acus is None or self._acus.segment_labels is None:
             raise AcuError("This model has no segments. Train it again.")
-        number = self._acus["segment_id"][self.nearest_acus(history, 1)[0].acu_id]
-        return Segment(number, self._segments[number])
+        number = self._acus.segment_of(self.nearest_acus(history, 1)[0].acu_id)
+        return Segment(number, self._acus.segment_labels[number])
 
     @cached_property
     def _directions(self) -> Catalogue:
@@ -462,7 +371,7 @@ class Model:
             >>> because_of = model.explain({1: 5.0, 8: 1.0}, 25)[0].title
         """
         self._channel("affinity", "explain")
-        lists = self._prepare(horizon, objective, recommender).lists
+        lists = self._lists.prepare(horizon, objective, recommender).lists
         events = self._history(history, times)
         return reasons(self._device, lists, events, self._known(item), self.item_ids, self._titles)
 
